@@ -1,0 +1,1 @@
+"""Observations to tokens, and the layers that the decoder shares."""

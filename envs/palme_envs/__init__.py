@@ -1,0 +1,5 @@
+"""Gymnasium environments on pybullet, with their skills, tasks and experts."""
+
+import gymnasium
+
+gymnasium.register("palme/Tamp-v0", entry_point="palme_envs.tamp.env:TampEnv")

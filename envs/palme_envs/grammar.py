@@ -1,0 +1,32 @@
+"""What a skill grammar is. Each environment has one; none of them imports pybullet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+# state -> {phrase: next state}. Text starts in "start" and may end in a state with no phrases.
+Automaton = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The skills that remain, in order. No skills and no refusal means "done"."""
+
+    skills: tuple[str, ...] = ()
+    refusal: str | None = None
+    prompt: str | None = None
+    confidence: float | None = None
+
+
+class SkillGrammar(Protocol):
+    """Prints and parses plans. It knows the vocabulary, never the scene."""
+
+    @property
+    def skills(self) -> tuple[str, ...]: ...
+
+    @property
+    def automaton(self) -> Automaton: ...
+
+    def print(self, plan: Plan) -> str: ...
+
+    def parse(self, text: str) -> Plan: ...

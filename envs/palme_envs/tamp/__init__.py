@@ -1,0 +1,1 @@
+"""Task and motion planning: a Panda arm and stacks of coloured cubes."""

@@ -1,0 +1,67 @@
+"""Questions about a scene with their true answers: the paper's q2 to q4, and a description."""
+
+from collections.abc import Callable
+from random import Random
+from typing import NamedTuple
+
+from palme_envs.tamp.logic import Skill
+from palme_envs.tamp.scene import Y_RANGE, Scene
+
+
+class Question(NamedTuple):
+    text: str
+    answer: str
+
+
+def where(scene: Scene, random: Random, yes: bool) -> Question | None:
+    """q2. Left and right are the camera's; each region is a third of the workspace."""
+    cube = random.choice(scene.resting())
+    third = Y_RANGE[1] / 3
+    place = "on the left" if cube.y < -third else "on the right" if cube.y > third else "in the center"
+    return Question(
+        f"Is the {cube.name} object left, right, or center of the table?",
+        f"The {cube.name} object is {place} of the table.",
+    )
+
+
+def below(scene: Scene, random: Random, yes: bool) -> Question | None:
+    """q3. Below means lower in the same pile."""
+    layout = scene.layout
+    pairs = [(a, b) for a in layout.names for b in layout.names if a != b and (b in layout.above(a)) == yes]
+    if not pairs:
+        return None
+    lower, upper = random.choice(pairs)
+    return Question(
+        f"Is the {lower} object below the {upper} object?",
+        f"{'Yes' if yes else 'No'}, the {lower} object is {'' if yes else 'not '}below the {upper} object.",
+    )
+
+
+def feasible(scene: Scene, random: Random, yes: bool) -> Question | None:
+    """q4."""
+    names = scene.layout.names
+    for _ in range(0 if scene.held else 40):
+        (first, onto), last = random.sample(names, 2), random.choice(names)
+        skills = Skill("grasp", first), Skill("place", onto), Skill("grasp", last)
+        if (scene.layout.after_all(skills) is not None) == yes:
+            return Question(
+                f"Is it possible to first grasp the {first} object, then place it on the {onto} object, "
+                f"and then grasp the {last} object?",
+                "Yes, this is possible." if yes else "No, this is not possible.",
+            )
+    return None
+
+
+def describe(scene: Scene, random: Random, yes: bool) -> Question | None:
+    """Every pile from left to right, each from the top down: dense supervision for perception."""
+    piles = ", ".join(" on ".join(reversed(pile)) for pile in scene.layout.piles)
+    return Question("What do you see?", f"I see {piles}." + (f" I hold {scene.held}." if scene.held else ""))
+
+
+# Each gives a question whose answer is `yes` (where it has such an answer), or None if the scene has none.
+QUESTIONS: dict[str, Callable[[Scene, Random, bool], Question | None]] = {
+    "q2": where,
+    "q3": below,
+    "q4": feasible,
+    "describe": describe,
+}

@@ -1,0 +1,80 @@
+"""Goals in words: the templates of wordings.toml, and the held-out ones."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from random import Random
+from typing import Any
+
+from palme_envs.tamp.logic import TABLE, Goal
+from palme_envs.tamp.scene import COLOURS
+
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_SLOT = re.compile(r"<(\w+)>")
+_VERB_SLOT = re.compile(r"<(grasp|put|grasping|putting|grasped|placed)>")
+_ENDINGS = {"grasping": "ing", "putting": "ing", "grasped": "ed", "placed": "ed"}
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath(name).read_text("utf-8"))
+
+
+TRAINING, HELD_OUT = _read("wordings.toml"), _read("wordings_held_out.toml")
+
+
+@functools.cache
+def word_list(name: str, split: str = "train") -> list[str]:
+    """Refused `verbs`, absent `things`, unknown `colours` or, in training, `filler`."""
+    if split == "train":
+        return [word for word in TRAINING["words"][name].split() if word not in COLOURS]
+    return HELD_OUT[split][name]
+
+
+def paper_wording(goal: Goal) -> str:
+    if goal.onto is None:
+        return f"How to grasp the {goal.cube} object?"
+    return f"How to stack the {goal.cube} object on top of the {goal.onto} object?"
+
+
+def kind_of(goal: Goal) -> str:
+    return {None: "grasp", TABLE: "unstack"}.get(goal.onto, "stack")
+
+
+def draw_template(kind: str, random: Random, split: str = "train") -> str:
+    """A sentence with its choices made and its slots still open."""
+    if split != "train":
+        template = random.choice(HELD_OUT[split][kind])
+    elif random.random() < 0.6:
+        template = random.choice(TRAINING["frames"]).replace("<do>", random.choice(TRAINING[kind]["commands"]))
+    else:
+        template = random.choice(TRAINING[kind]["sentences"])
+    return _CHOICE.sub(lambda match: random.choice(match[1].split("|")), template)
+
+
+def with_refused_verb(kind: str, verb: str, random: Random, split: str = "train") -> str:
+    """A template of a possible goal, in which one verb has become `verb`."""
+    while not (slots := list(_VERB_SLOT.finditer(template := draw_template(kind, random, split)))):
+        pass
+    slot = random.choice(slots)
+    ending = _ENDINGS.get(slot[1])
+    return template[: slot.start()] + (verb.removesuffix("e") + ending if ending else verb) + template[slot.end() :]
+
+
+def noun_phrase(colour: str, random: Random) -> str:
+    article, noun = random.choice(TRAINING["slots"]["article"]), random.choice(TRAINING["slots"]["noun"])
+    forms = (f"{article} {colour} {noun}", f"{colour} {noun}", colour, f"the {noun} that is {colour}")
+    return random.choices(forms, cum_weights=(86, 92, 98, 100))[0]
+
+
+def noun_phrases(goal: Goal, random: Random) -> dict[str, str]:
+    return {"cube": noun_phrase(goal.cube, random), "base": noun_phrase(goal.onto or TABLE, random)}
+
+
+def fill(template: str, given: Mapping[str, str], random: Random) -> str:
+    return _SLOT.sub(lambda slot: given.get(slot[1]) or random.choice(TRAINING["slots"][slot[1]]), template)
+
+
+def word_goal(goal: Goal, random: Random, split: str = "train") -> str:
+    return fill(draw_template(kind_of(goal), random, split), noun_phrases(goal, random), random)

@@ -1,0 +1,67 @@
+"""A lossless SentencePiece tokenizer."""
+
+import io
+from collections.abc import Iterable, Sequence
+
+import sentencepiece
+
+from palme_encoders.errors import InputError
+
+END = "[eod]"
+# Reserved for entity referrals and span corruption. No text encodes to any of these.
+RESERVED = (END, *(f"<obj_{j}>" for j in range(1, 17)), *(f"<extra_{j}>" for j in range(32)))
+_SPACE_MARK = "\u2581"
+
+
+class Tokenizer:
+    def __init__(self, serialized: bytes) -> None:
+        self.serialized = serialized
+        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=serialized)
+        self.size: int = self._pieces.vocab_size()
+        self.end = self.reserved(END)
+        self._space_mark = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return Tokenizer, (self.serialized,)
+
+    @classmethod
+    def train(cls, texts: Iterable[str], size: int) -> "Tokenizer":
+        """At most `size` pieces; fewer where the texts hold fewer."""
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=model,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            model_type="unigram",
+            normalization_rule_name="identity",
+            add_dummy_prefix=False,
+            remove_extra_whitespaces=False,
+            byte_fallback=True,
+            split_digits=True,
+            character_coverage=1.0,
+            control_symbols=list(RESERVED),
+            bos_id=-1,
+            eos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def reserved(self, name: str) -> int:
+        if name not in RESERVED:
+            raise InputError(f"{name!r} is not a reserved token.")
+        return self._pieces.piece_to_id(name)
+
+    def encode(self, text: str) -> list[int]:
+        try:
+            first, *others = text.encode().split(_SPACE_MARK.encode())
+        except UnicodeEncodeError:
+            raise InputError(f"The text {text!r} is not valid Unicode.") from None
+        tokens = self._pieces.encode(first)
+        for other in others:  # SentencePiece would read its own space mark back as a space
+            tokens += self._space_mark + self._pieces.encode(other)
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._pieces.decode([int(token) for token in tokens])
