@@ -8,9 +8,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field, PositiveInt
 
+from palme_encoders.attention import Geometry
 from palme_encoders.layers import LayerNorm, matmul
 from palme_encoders.settings import Settings
-from palme_encoders.transformer import Block, KeysValues, Rotation
+from palme_encoders.transformer import Block, KeysValues
 
 
 class DecoderConfig(Settings):
@@ -24,12 +25,14 @@ class DecoderConfig(Settings):
 
 
 def _published(layers: int, width: int, heads: int) -> DecoderConfig:
-    return DecoderConfig(layers=layers, width=width, heads=heads, head_size=256, vocabulary=256_000, context=2048)
+    return DecoderConfig(
+        layers=layers, width=width, heads=heads, head_size=256, vocabulary=256_000, context=2048
+    )
 
 
 PRESETS = {
-    "tiny": DecoderConfig(layers=4, width=96, heads=4, head_size=24, vocabulary=1280, context=512),
-    "small": DecoderConfig(layers=5, width=192, heads=4, head_size=48, vocabulary=1280, context=512),
+    "tiny": DecoderConfig(layers=4, width=96, heads=4, head_size=48, vocabulary=1024, context=512),
+    "small": DecoderConfig(layers=5, width=192, heads=4, head_size=48, vocabulary=1024, context=512),
     "base": DecoderConfig(layers=12, width=768, heads=12, head_size=64, vocabulary=32_000, context=2048),
     "1b": _published(16, 2048, 8),
     "8b": _published(32, 4096, 16),
@@ -62,10 +65,10 @@ class Decoder(nnx.Module):
         dropout_key: Array | None = None,
     ) -> Float[Array, "batch tokens width"]:
         """A token's position is the number of tokens that it can see before itself."""
-        rotation = Rotation.at(visible.sum(-1) - 1, self.config.head_size)
+        geometry = Geometry.of(visible.sum(-1) - 1, visible, self.config.heads, self.config.head_size)
         keep = 1 - self.config.dropout
         for index, block in enumerate(self.blocks):
-            change, _ = block(x, visible, rotation)
+            change, _ = block(x, geometry)
             if dropout_key is not None and keep < 1:
                 change *= jax.random.bernoulli(jax.random.fold_in(dropout_key, index), keep, x.shape) / keep
             x += change
@@ -83,10 +86,10 @@ class Decoder(nnx.Module):
         positions = cache.lengths[:, None] + valid.cumsum(-1) - 1
         visible = jnp.arange(capacity) <= positions[..., None]
         slots = jnp.where(valid, positions, capacity)  # past the end: not written
-        rotation = Rotation.at(positions, self.config.head_size)
+        geometry = Geometry.of(positions, visible, self.config.heads, self.config.head_size)
         layers = []
         for block, layer in zip(self.blocks, cache.layers, strict=True):
-            change, layer = block(x, visible, rotation, layer, slots)
+            change, layer = block(x, geometry, layer, slots)
             x += change
             layers.append(layer)
         return x, Cache(layers, positions[:, -1] + 1)

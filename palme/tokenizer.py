@@ -25,8 +25,8 @@ class Tokenizer:
         return Tokenizer, (self.serialized,)
 
     @classmethod
-    def train(cls, texts: Iterable[str], size: int) -> "Tokenizer":
-        """At most `size` pieces; fewer where the texts hold fewer."""
+    def train(cls, texts: Iterable[str], size: int, phrases: Sequence[str] = ()) -> "Tokenizer":
+        """At most `size` pieces; fewer where the texts hold fewer. Each of `phrases` becomes one piece."""
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(texts),
@@ -41,6 +41,7 @@ class Tokenizer:
             split_digits=True,
             character_coverage=1.0,
             control_symbols=list(RESERVED),
+            user_defined_symbols=[phrase.replace(" ", _SPACE_MARK) for phrase in phrases],
             bos_id=-1,
             eos_id=-1,
             num_threads=1,

@@ -19,10 +19,14 @@ def read_image(image: np.ndarray | Image.Image | Path, size: tuple[int, int] | N
             with Image.open(image) as opened:
                 picture = _upright_rgb(opened)
         else:
-            picture = _upright_rgb(image if isinstance(image, Image.Image) else _from_array(np.asarray(image)))
+            picture = _upright_rgb(
+                image if isinstance(image, Image.Image) else _from_array(np.asarray(image))
+            )
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         name = f" {image}" if isinstance(image, Path) else ""
-        raise InputError(f"Cannot read the image{name}: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(
+            f"Cannot read the image{name}: {getattr(error, 'strerror', None) or error}"
+        ) from None
     return np.asarray(picture.resize(size, Image.Resampling.BOX) if size else picture)
 
 
@@ -30,7 +34,9 @@ def _from_array(array: np.ndarray) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
-        raise InputError(f"An image array is height × width, with 1, 3 or 4 channels last, not {array.shape}.")
+        raise InputError(
+            f"An image array is height × width, with 1, 3 or 4 channels last, not {array.shape}."
+        )
     white = 65535 if array.dtype == np.uint16 else 255 if array.dtype.kind in "iu" else 1
     if not 0 <= array.min() <= array.max() <= white:
         raise InputError(
@@ -42,7 +48,9 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 def _upright_rgb(picture: Image.Image) -> Image.Image:
     if picture.width * picture.height > MAX_PIXELS:
-        raise InputError(f"The image has {picture.width} × {picture.height} pixels; the limit is {MAX_PIXELS:,}.")
+        raise InputError(
+            f"The image has {picture.width} × {picture.height} pixels; the limit is {MAX_PIXELS:,}."
+        )
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to 255
         array = np.asarray(picture)

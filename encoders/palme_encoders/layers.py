@@ -15,7 +15,7 @@ def product(a: Array, b: Array, transposed: bool = False) -> Array:
     return jax.lax.dot_general(a, b, (contracted, (batch, batch)), preferred_element_type=jnp.float32)
 
 
-def _opaque(x: Array) -> Array:
+def opaque(x: Array) -> Array:
     """`x`, behind an always-true condition that XLA does not see through."""
     rows, columns = (jax.lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - axis) for axis in (2, 1))
     return jnp.where(rows + columns >= 0, x, 0)
@@ -28,8 +28,8 @@ def product_over_rows(a: Array, b: Array) -> Array:
     are three times slower. It drops optimization barriers before that pass.
     """
     if a.shape[-1] <= b.shape[-1]:
-        return product(_opaque(a.mT), b)
-    return _opaque(product(_opaque(b.mT), a)).mT
+        return product(opaque(a.mT), b)
+    return opaque(product(opaque(b.mT), a)).mT
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
@@ -43,7 +43,9 @@ def _matmul_forward(a: Array, b: Array, dtype: str, transposed: bool) -> tuple[A
     return product(a, b, transposed), (a, b)
 
 
-def _matmul_backward(dtype: str, transposed: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+def _matmul_backward(
+    dtype: str, transposed: bool, inputs: tuple[Array, Array], gradient: Array
+) -> tuple[Array, Array]:
     a, b = inputs
     gradient = gradient.astype(dtype)
     b_gradient = product_over_rows(gradient, a) if transposed else product_over_rows(a, gradient)

@@ -44,7 +44,10 @@ class Statistic(nnx.Variable):
 class StateEncoder(Encoder):
     def __init__(self, config: StateConfig, output_width: int, rngs: nnx.Rngs) -> None:
         self.config, self.tokens = config, config.objects
-        self.mean, self.deviation = Statistic(jnp.zeros(config.features)), Statistic(jnp.ones(config.features))
+        self.mean, self.deviation = (
+            Statistic(jnp.zeros(config.features)),
+            Statistic(jnp.ones(config.features)),
+        )
         self.input = Dense(config.features, config.hidden, rngs)
         self.bias = nnx.Param(jax.random.normal(rngs.params(), (config.hidden,)) * 0.5)
         self.projector = Dense(config.hidden, output_width, rngs)
@@ -72,7 +75,9 @@ class StateEncoder(Encoder):
         self.deviation[...] = jnp.asarray(np.where(deviation > 1e-6, deviation, 1), jnp.float32)
 
     def __call__(self, prepared: Float[Array, "n objects features"]) -> Encoded:
-        x = ((prepared - self.mean[...]) / self.deviation[...]).clip(-_LARGEST_NORMALISED, _LARGEST_NORMALISED)
+        x = ((prepared - self.mean[...]) / self.deviation[...]).clip(
+            -_LARGEST_NORMALISED, _LARGEST_NORMALISED
+        )
         tokens = self.projector(jax.nn.gelu(self.input(x) + self.bias[...]))
         # A lone vector is never padding: zeros are then a real reading.
         return Encoded(tokens, prepared.any(-1) | (self.tokens == 1))

@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
+from palme_encoders.attention import Geometry, attend
 from palme_encoders.layers import Dense, LayerNorm, matmul
-
-_ROPE_BASE = 10_000.0
 
 
 class KeysValues(NamedTuple):
@@ -18,25 +17,8 @@ class KeysValues(NamedTuple):
     values: Float[Array, "batch slots head_size"]
 
 
-class Rotation(NamedTuple):
-    """Rotary position embedding, worked out once for all layers."""
-
-    cos: Float[Array, "batch tokens 1 half"]
-    sin: Float[Array, "batch tokens 1 half"]
-
-    @classmethod
-    def at(cls, positions: Int[Array, "batch tokens"], head_size: int) -> "Rotation":
-        angles = positions[..., None, None] * _ROPE_BASE ** -np.arange(0, 1, 2 / head_size, dtype=np.float32)
-        # Unless held back, XLA fuses these into every head of every layer.
-        return cls(*jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles))))
-
-    def apply(self, x: Float[Array, "batch tokens heads head_size"]) -> Array:
-        first, second = jnp.split(x, 2, -1)
-        return jnp.concatenate([first * self.cos - second * self.sin, second * self.cos + first * self.sin], -1)
-
-
 class Block(nnx.Module):
-    """`x + MLP(LN(x)) + Attention(LN(x))` with SwiGLU and multi-query attention."""
+    """`MLP(LN(x)) + Attention(LN(x))`, with SwiGLU and multi-query attention."""
 
     def __init__(self, width: int, heads: int, head_size: int, rngs: nnx.Rngs) -> None:
         self.heads, self.head_size, self.hidden = heads, head_size, 4 * width
@@ -49,27 +31,33 @@ class Block(nnx.Module):
     def __call__(
         self,
         x: Float[Array, "batch tokens width"],
-        visible: Bool[Array, "batch tokens slots"] | None = None,
-        rotation: Rotation | None = None,
+        geometry: Geometry | None = None,
         cache: KeysValues | None = None,
         slots: Int[Array, "batch tokens"] | None = None,
     ) -> tuple[Float[Array, "batch tokens width"], KeysValues]:
         """The change to `x`. With a cache, the tokens go to `slots` in it and attend over all of it."""
-        batch, tokens, _ = x.shape
-        dtype = self.input.compute_dtype
-        edges = np.cumsum([self.hidden, self.hidden, self.heads * self.head_size, self.head_size])
-        gate, mlp_value, queries, keys, values = jnp.split(self.input(self.norm(x)), edges, -1)
-        queries = queries.reshape(batch, tokens, self.heads, self.head_size) * self.head_size**-0.5
-        if rotation is not None:
-            queries, keys = rotation.apply(queries), rotation.apply(keys[:, :, None])[:, :, 0]
+        batch, tokens, width = x.shape
+        gate, mlp_value, *attention = self._project(self.norm(x.reshape(-1, width)))
+        queries, keys, values = (part.reshape(batch, -1, self.head_size) for part in attention)
+        if geometry is not None:
+            queries, keys = geometry.queries.apply(queries), geometry.keys.apply(keys)
         if cache is not None:
             place = jnp.arange(batch)[:, None], slots
             keys = cache.keys.at[place].set(keys, mode="drop")
             values = cache.values.at[place].set(values, mode="drop")
-        scores = matmul(queries.reshape(batch, -1, self.head_size), keys, dtype, True)
-        if visible is not None:
-            scores = jnp.where(visible[:, :, None], scores.reshape(batch, tokens, self.heads, -1), -1e30)
-        weights = jax.nn.softmax(scores).reshape(batch, tokens * self.heads, -1)
-        attended = matmul(weights, values, dtype).reshape(batch, tokens, -1)
-        change = self.mlp_output(jax.nn.silu(gate) * mlp_value) + self.attention_output(attended)
-        return change, KeysValues(keys, values)
+        attended = attend(
+            queries, keys, values, geometry.bias if geometry else None, self.input.compute_dtype
+        )
+        change = self.mlp_output(jax.nn.silu(gate) * mlp_value)
+        change += self.attention_output(attended.reshape(batch * tokens, -1))
+        return change.reshape(x.shape), KeysValues(keys, values)
+
+    def _project(self, rows: Float[Array, "rows width"]) -> list[Array]:
+        edges = np.cumsum([self.hidden, self.hidden, self.heads * self.head_size, self.head_size])
+        if len(rows) <= rows.shape[1]:
+            return jnp.split(self.input(rows), edges, 1)
+        # With many rows, splitting the kernel copies less than splitting the result.
+        return [
+            matmul(rows, part, self.input.compute_dtype)
+            for part in jnp.split(self.input.kernel[...], edges, 1)
+        ]

@@ -46,7 +46,14 @@ class Panda:
         self.body = simulation.loadURDF(str(urdf), useFixedBase=True)
         # The real fingers share one drive; without this a held object drifts sideways.
         gear = simulation.createConstraint(
-            self.body, _FINGERS[0], self.body, _FINGERS[1], pybullet.JOINT_GEAR, (1, 0, 0), (0, 0, 0), (0, 0, 0)
+            self.body,
+            _FINGERS[0],
+            self.body,
+            _FINGERS[1],
+            pybullet.JOINT_GEAR,
+            (1, 0, 0),
+            (0, 0, 0),
+            (0, 0, 0),
         )
         simulation.changeConstraint(gear, gearRatio=-1, erp=0.1, maxForce=50)
 

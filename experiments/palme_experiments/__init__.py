@@ -1,0 +1,1 @@
+"""The command line, recipes, data sources, evaluation, reports and benchmarks."""

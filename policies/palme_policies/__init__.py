@@ -1,0 +1,7 @@
+"""Planners, low-level policies and the closed-loop agent."""
+
+from palme_envs.grammar import Plan
+from palme_policies.agent import Agent
+from palme_policies.interfaces import Planner, Policy, Query
+
+__all__ = ["Agent", "Plan", "Planner", "Policy", "Query"]

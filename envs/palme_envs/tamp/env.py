@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from palme_envs.camera import Camera
 from palme_envs.effector import CONTROL_HZ, MAX_CHANGE
 from palme_envs.errors import TaskError
 from palme_envs.panda import FULL_OPENING
@@ -17,7 +18,6 @@ from palme_envs.tamp.disturbance import Disturbance
 from palme_envs.tamp.scene import CAMERA, FRAME_SIZE, HOME, MAX_CUBES, STATE_FEATURES
 from palme_envs.tamp.wordings import word_goal
 from palme_envs.tamp.world import PHYSICS_HZ, World
-from palme_envs.camera import Camera
 
 _REACH = np.array([[0.28, -0.4, 0.01, -1.6], [0.74, 0.4, 0.45, 1.6]])
 _MAX_STEPS = 1000

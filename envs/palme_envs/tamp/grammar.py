@@ -38,9 +38,9 @@ def parse_skill(text: str) -> Skill:
 class TampGrammar:
     skills = tuple(_SKILLS)
     automaton: Automaton = {  # noqa: RUF012 (a read-only mapping)
-        "start": {" First": "any skill", f" {_DONE}": "end"}
+        "start": {f" First {text}": "holding" if text in _GRASPS else "empty" for text in _SKILLS}
+        | {f" {_DONE}": "end"}
         | {f" {_REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
-        "any skill": {f" {text}": "holding" if text in _GRASPS else "empty" for text in _SKILLS},
         "holding": {".": "end"} | {f" and {text}": "empty" for text in _PLACES},
         "empty": {".": "end"} | {f", then {text}": "holding" for text in _GRASPS},
         "end": {},

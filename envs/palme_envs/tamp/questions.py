@@ -1,11 +1,11 @@
-"""Questions about a scene with their true answers: the paper's q2 to q4, and a description."""
+"""Questions about a scene with their true answers: the paper's q2 to q4, and two short ones that teach perception."""
 
 from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
 from palme_envs.tamp.logic import Skill
-from palme_envs.tamp.scene import Y_RANGE, Scene
+from palme_envs.tamp.scene import COLOURS, Y_RANGE, Cube, Scene
 
 
 class Question(NamedTuple):
@@ -13,14 +13,17 @@ class Question(NamedTuple):
     answer: str
 
 
+def _region(cube: Cube) -> str:
+    third = Y_RANGE[1] / 3
+    return "on the left" if cube.y < -third else "on the right" if cube.y > third else "in the center"
+
+
 def where(scene: Scene, random: Random, yes: bool) -> Question | None:
     """q2. Left and right are the camera's; each region is a third of the workspace."""
     cube = random.choice(scene.resting())
-    third = Y_RANGE[1] / 3
-    place = "on the left" if cube.y < -third else "on the right" if cube.y > third else "in the center"
     return Question(
         f"Is the {cube.name} object left, right, or center of the table?",
-        f"The {cube.name} object is {place} of the table.",
+        f"The {cube.name} object is {_region(cube)} of the table.",
     )
 
 
@@ -53,9 +56,21 @@ def feasible(scene: Scene, random: Random, yes: bool) -> Question | None:
 
 
 def describe(scene: Scene, random: Random, yes: bool) -> Question | None:
-    """Every pile from left to right, each from the top down: dense supervision for perception."""
-    piles = ", ".join(" on ".join(reversed(pile)) for pile in scene.layout.piles)
-    return Question("What do you see?", f"I see {piles}." + (f" I hold {scene.held}." if scene.held else ""))
+    """What each cube rests on, in the fixed order of the colours."""
+    layout = scene.layout
+    parts = [f"{name} on {layout.support(name) or 'nothing'}" for name in COLOURS if name in layout.names]
+    return Question("What do you see?", f"{', '.join(parts)}.")
+
+
+def locate(scene: Scene, random: Random, yes: bool) -> Question | None:
+    """The pile that holds a colour, from the top down, and its region."""
+    layout = scene.layout
+    name = random.choice(layout.names if yes else list(COLOURS))
+    if pile := layout.pile_of(name):
+        answer = f"{' on '.join(reversed(pile))}, {_region(scene[name]).split()[-1]}"
+    else:
+        answer = "held" if name == layout.held else "nowhere"
+    return Question(f"Where is {name}?", f"{answer}.")
 
 
 # Each gives a question whose answer is `yes` (where it has such an answer), or None if the scene has none.
@@ -64,4 +79,5 @@ QUESTIONS: dict[str, Callable[[Scene, Random, bool], Question | None]] = {
     "q3": below,
     "q4": feasible,
     "describe": describe,
+    "locate": locate,
 }

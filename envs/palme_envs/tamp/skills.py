@@ -107,7 +107,10 @@ class ScriptedSkills:
     def _move(self, pose: np.ndarray, speed: float = 1.0, settle: bool = False) -> Motion:
         # The arm clips its target to its reach, so a target that stops moving has arrived too.
         previous = np.full(4, np.inf)
-        while min(np.abs((target := self._observation["effector_target"]) - p).max() for p in (pose, previous)) > 1e-4:
+        while (
+            min(np.abs((target := self._observation["effector_target"]) - p).max() for p in (pose, previous))
+            > 1e-4
+        ):
             previous = target
             yield move_toward(target, pose, 0.0, speed)
         for _ in range(_MAX_SETTLING_STEPS if settle else 0):

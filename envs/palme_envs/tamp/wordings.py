@@ -1,4 +1,8 @@
-"""Goals in words: the templates of wordings.toml, and the held-out ones."""
+"""Goals in words.
+
+A split is "train", "paper" (one plain wording of each goal) or "loose" (to be padded with filler), all
+from wordings.toml; or "validation" or "test", from wordings_held_out.toml.
+"""
 
 import functools
 import re
@@ -27,15 +31,9 @@ TRAINING, HELD_OUT = _read("wordings.toml"), _read("wordings_held_out.toml")
 @functools.cache
 def word_list(name: str, split: str = "train") -> list[str]:
     """Refused `verbs`, absent `things`, unknown `colours` or, in training, `filler`."""
-    if split == "train":
-        return [word for word in TRAINING["words"][name].split() if word not in COLOURS]
+    if split not in HELD_OUT:
+        return [word.replace("_", " ") for word in TRAINING["words"][name].split() if word not in COLOURS]
     return HELD_OUT[split][name]
-
-
-def paper_wording(goal: Goal) -> str:
-    if goal.onto is None:
-        return f"How to grasp the {goal.cube} object?"
-    return f"How to stack the {goal.cube} object on top of the {goal.onto} object?"
 
 
 def kind_of(goal: Goal) -> str:
@@ -44,10 +42,16 @@ def kind_of(goal: Goal) -> str:
 
 def draw_template(kind: str, random: Random, split: str = "train") -> str:
     """A sentence with its choices made and its slots still open."""
-    if split != "train":
+    if split in HELD_OUT:
         template = random.choice(HELD_OUT[split][kind])
+    elif split == "paper":
+        template = TRAINING[kind]["paper"]
+    elif split == "loose":
+        template = random.choice(TRAINING[kind]["loose"])
     elif random.random() < 0.6:
-        template = random.choice(TRAINING["frames"]).replace("<do>", random.choice(TRAINING[kind]["commands"]))
+        template = random.choice(TRAINING["frames"]).replace(
+            "<do>", random.choice(TRAINING[kind]["commands"])
+        )
     else:
         template = random.choice(TRAINING[kind]["sentences"])
     return _CHOICE.sub(lambda match: random.choice(match[1].split("|")), template)
@@ -59,17 +63,26 @@ def with_refused_verb(kind: str, verb: str, random: Random, split: str = "train"
         pass
     slot = random.choice(slots)
     ending = _ENDINGS.get(slot[1])
-    return template[: slot.start()] + (verb.removesuffix("e") + ending if ending else verb) + template[slot.end() :]
+    return (
+        template[: slot.start()]
+        + (verb.removesuffix("e") + ending if ending else verb)
+        + template[slot.end() :]
+    )
 
 
-def noun_phrase(colour: str, random: Random) -> str:
+def noun_phrase(colour: str, random: Random, split: str = "train") -> str:
+    if split == "paper":
+        return f"the {colour} object"
     article, noun = random.choice(TRAINING["slots"]["article"]), random.choice(TRAINING["slots"]["noun"])
     forms = (f"{article} {colour} {noun}", f"{colour} {noun}", colour, f"the {noun} that is {colour}")
     return random.choices(forms, cum_weights=(86, 92, 98, 100))[0]
 
 
-def noun_phrases(goal: Goal, random: Random) -> dict[str, str]:
-    return {"cube": noun_phrase(goal.cube, random), "base": noun_phrase(goal.onto or TABLE, random)}
+def noun_phrases(goal: Goal, random: Random, split: str = "train") -> dict[str, str]:
+    return {
+        "cube": noun_phrase(goal.cube, random, split),
+        "base": noun_phrase(goal.onto or TABLE, random, split),
+    }
 
 
 def fill(template: str, given: Mapping[str, str], random: Random) -> str:
@@ -77,4 +90,4 @@ def fill(template: str, given: Mapping[str, str], random: Random) -> str:
 
 
 def word_goal(goal: Goal, random: Random, split: str = "train") -> str:
-    return fill(draw_template(kind_of(goal), random, split), noun_phrases(goal, random), random)
+    return fill(draw_template(kind_of(goal), random, split), noun_phrases(goal, random, split), random)

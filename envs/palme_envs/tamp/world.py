@@ -34,7 +34,9 @@ class World:
         look = simulation.createVisualShape(
             pybullet.GEOM_BOX, halfExtents=_TABLE_HALF_EXTENTS, rgbaColor=_TABLE_COLOUR
         )
-        simulation.changeDynamics(simulation.createMultiBody(0, shape, look, _TABLE_CENTRE), -1, lateralFriction=1)
+        simulation.changeDynamics(
+            simulation.createMultiBody(0, shape, look, _TABLE_CENTRE), -1, lateralFriction=1
+        )
         self.arm = Panda(simulation)
         self.arm.teleport(HOME, FULL_OPENING)
         self._cubes = {self._add(cube): cube for cube in scene.cubes}

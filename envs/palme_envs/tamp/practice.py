@@ -1,0 +1,94 @@
+"""What a model practises on: scenes from every stage of an episode, and requests about them."""
+
+import functools
+from collections.abc import Callable
+from random import Random
+
+from palme_envs.grammar import Plan
+from palme_envs.tamp import requests, wordings
+from palme_envs.tamp.grammar import print_skill
+from palme_envs.tamp.logic import TABLE, Goal, Layout, Skill, count_moves, shortest_plan
+from palme_envs.tamp.problems import possible_goals
+from palme_envs.tamp.scene import HOME, Scene, draw_scene, stacked
+
+_GRIP_ERROR = 0.0007  # metres between a held cube and the hand's home
+
+
+def draw_moment(seed: int, cubes: tuple[int, int]) -> Scene:
+    """A starting scene, perhaps after one cube was restacked, perhaps with one in the gripper."""
+    random = Random(seed)
+    scene = draw_scene(random, random.randint(*cubes))
+    if len(scene.layout.piles) > 1 and random.random() < 0.2:
+        source, destination = random.sample(scene.layout.piles, 2)
+        moved = stacked(scene[source[-1]], scene[destination[-1]], random)
+        # The moved cube may hide part of another, as happens in episodes, but never most of it.
+        if all(
+            moved.overlap_in_view(c) < c.size for c in scene.cubes if c.name not in (moved.name, *destination)
+        ):
+            scene = scene.with_cube(moved)
+    if random.random() < 0.25:
+        cube = scene[random.choice(scene.layout.piles)[-1]]
+        x, y, z = (float(axis) + random.gauss(0, _GRIP_ERROR) for axis in HOME[:3])
+        scene = scene.with_cube(cube._replace(x=x, y=y, z=z, yaw=random.gauss(0, 0.01)), cube.name)
+    return scene
+
+
+def _draw_goal(layout: Layout, task: str, random: Random) -> Goal:
+    """Freely drawn goals are mostly one move away, so favour the reached, the under way and the blocked."""
+    goals = (
+        [Goal(name, TABLE) for name in layout.names] if task == "unstack" else possible_goals(layout, task)
+    )
+    chance = random.random()
+    if chance < 0.15:
+        goals = [goal for goal in goals if goal.holds_in(layout)] or goals
+    elif chance < 0.45 and layout.held:
+        goals = [goal for goal in goals if goal.cube == layout.held]
+    return max(random.choices(goals, k=2), key=lambda goal: count_moves(shortest_plan(layout, goal)))
+
+
+def possible_request(task: str, layout: Layout, random: Random, split: str) -> requests.Request:
+    goal = _draw_goal(layout, task, random)
+    plan = Plan(tuple(map(print_skill, shortest_plan(layout, goal))))
+    template = wordings.draw_template(wordings.kind_of(goal), random, split)
+    return requests.Request(template, wordings.noun_phrases(goal, random, split), plan)
+
+
+# Each takes a layout, a random generator and the split of the wordings.
+REQUESTS: dict[str, Callable[[Layout, Random, str], requests.Request]] = {
+    **{task: functools.partial(possible_request, task) for task in ("p1", "p2", "unstack")},
+    "absent-object": requests.absent_object,
+    "unknown-skill": requests.unknown_skill,
+}
+
+
+def draw_history(layout: Layout, random: Random) -> list[str]:
+    """Skills that may have led here. Some failed or were undone, so only the image can be trusted."""
+    names = layout.names
+    last = random.choice(layout.piles)[-1]
+    skills = [Skill("grasp", last), Skill("place", layout.support(last) or TABLE)]
+    if layout.held:
+        skills.append(Skill("grasp", layout.held))
+    if random.random() < 0.3:
+        skills += [Skill("grasp", random.choice(names)), Skill("place", random.choice([*names, TABLE]))]
+        del skills[len(skills) - random.randint(0, 1) :]
+    if skills[-1].verb == "grasp" and random.random() < 0.5:
+        skills = skills[-1:]
+    return [print_skill(skill) for skill in skills]
+
+
+def scatter_filler(template: str, random: Random) -> str:
+    """Adds words that say nothing and drops a few, so that no fixed sentence shape can be relied on."""
+    filler = wordings.word_list("filler")
+    words = [word for word in template.split() if word not in filler or random.random() > 0.1]
+    if "_" not in words:
+        for _ in range(random.randint(0, 2)):
+            words.insert(random.randint(0, len(words)), "_")
+        words = ["_", *words, "_"]
+    text: list[str] = []
+    for word in words:
+        run = random.choices(filler, k=random.choice((0, 0, 0, 1, 1, 2, 3, 4))) if word == "_" else [word]
+        # Never last in its run, where it could be taken for the verb of what follows.
+        if word == "_" and len(run) > 1 and random.random() < 0.3:
+            run[random.randrange(len(run) - 1)] = requests.made_up_word(random)
+        text += run
+    return " ".join(text).replace(" ,", ",").replace(" .", ".").replace(" :", ":") or template

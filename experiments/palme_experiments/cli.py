@@ -1,0 +1,293 @@
+"""The `palme` command. Each subcommand imports what it needs, so that --help needs no JAX."""
+
+import contextlib
+import json as json_module
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from palme_encoders.errors import InputError
+from palme_envs.errors import TaskError
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def demo(model: str = "small") -> None:
+    """Episodes with the bundled model: steps as they happen, a video and a small table.
+
+    Args:
+        model: A bundled model or a folder.
+    """
+    from palme_experiments.demo import demo
+
+    demo(model)
+
+
+def run(
+    env: str,
+    /,
+    task: str | None = None,
+    goal: str | None = None,
+    model: str = "small",
+    planner: str = "model",
+    policy: str = "scripted",
+    seed: int = 0,
+    cubes: int | None = None,
+    disturb: bool = False,
+    video: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Run one closed-loop episode.
+
+    Args:
+        env: tamp, or module:name of your own Robot.
+        task: For tamp, p1 (grasp) or p2 (stack).
+        goal: A goal in your own words, in place of a task.
+        model: A bundled model or a folder.
+        planner: model, blind, oracle, random, noop or module:name.
+        policy: scripted or module:name.
+        seed: Chooses the scene.
+        cubes: For tamp, 3 to 8; by default 3 to 5.
+        disturb: A person restacks a cube in mid-episode.
+        video: An .mp4 file to write.
+        json: Print one JSON object.
+    """
+    from palme_experiments.episodes import run_episode
+    from palme_experiments.video import check_video_path, write_video
+    from palme_policies import Agent
+    from palme_policies.loading import load_robot
+
+    if task is not None and goal is not None:
+        raise InputError("Give --task or --goal, not both.")
+    if seed < 0:
+        raise InputError(f"The seed must not be negative, and is {seed}.")
+    if video:
+        check_video_path(video)
+    options: dict[str, Any] = {"task": "free" if goal is not None else task or load_robot(env).tasks[0]}
+    options |= ({"disturb": True} if disturb else {}) | ({} if cubes is None else {"cubes": cubes})
+    with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
+        agent = Agent.load(env, model, planner, policy)
+        episode = run_episode(agent, env, options, seed, goal or "", lambda line: print(line, flush=True))
+        success = episode.success if goal is None else None  # nothing can check a goal in free words
+        print(
+            {True: "Success.", False: f"Failure: {episode.cause}.", None: f"Ended: {agent.ending}."}[success]
+        )
+        if video:
+            write_video([episode], video)
+            print(f"Video: {video}")
+    if json:
+        outcome = {"success": success, "ending": agent.ending, "refusal": agent.refusal, "steps": agent.steps}
+        context = {
+            "goal": episode.goal,
+            "seed": seed,
+            "actions": len(episode.actions),
+            "video": video and str(video),
+        }
+        print(json_module.dumps(outcome | context | {"disturbances": list(episode.events.values())}))
+
+
+def evaluate(
+    suite: str,
+    /,
+    model: str = "small",
+    planner: str = "model",
+    policy: str = "scripted",
+    episodes: int | None = None,
+    seed: int = 0,
+    disturb: bool = False,
+    open_loop: bool = False,
+    baselines: bool = False,
+    rows: tuple[str, ...] = (),
+    split: Literal["test", "validation"] = "test",
+    skip_blame: bool = False,
+    workers: int | None = None,
+    out: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Evaluate a planner on a suite, and keep a record of every episode.
+
+    Args:
+        suite: tamp, tamp-6, tamp-8, tamp-language, or module:name of your own Robot.
+        model: A bundled model or a folder.
+        planner: model, blind, oracle, random, noop or module:name.
+        policy: scripted or module:name.
+        episodes: For each row; by default 500 questions or 100 executed episodes.
+        seed: Each seed has scenes of its own.
+        disturb: A person restacks a cube in mid-episode. Executed rows only.
+        open_loop: Run the first plan to its end without looking again. Executed rows only.
+        baselines: Also evaluate the no-image, oracle and no-op planners.
+        rows: Only these rows.
+        split: Use validation scenes and wordings to choose between models.
+        skip_blame: Do not run failed episodes again to find the part at fault.
+        workers: Processes; by default one a core. Results do not depend on it.
+        out: The folder for records; the same command resumes in it. By default a new one under ./runs.
+        json: Print one JSON object.
+    """
+    from palme_experiments.evaluation import evaluate as evaluation
+    from palme_experiments.evaluation.job import Job
+    from palme_experiments.folders import new_folder
+    from palme_experiments.reporting.tables import failure_table, success_table
+    from palme_experiments.reporting.terminal import print_table
+
+    parts = {"suite": suite, "planner": planner, "policy": policy, "model": model}
+    scenes = {"episodes": episodes, "seed": seed, "split": split, "only": rows, "disturb": disturb}
+    job = Job.read(parts | scenes | {"replan": not open_loop, "blame": not skip_blame}, "eval")
+    with contextlib.redirect_stdout(sys.stderr):
+        if baselines:
+            out = out or new_folder("eval")
+            results = evaluation.evaluate_with_baselines(job, out, workers)
+        else:
+            only, out = evaluation.evaluate(job, out, workers)
+            results = [only]
+    _tell(f"Records: {out}")
+    if json:
+        first, *others = (result.model_dump() for result in results)
+        print(json_module.dumps(first | ({"baselines": others} if baselines else {})))
+    else:
+        print_table(success_table(results))
+        print_table(failure_table(results[:1]))
+
+
+def replay(folder: Path, /, row: str, seed: int, video: Path | None = None) -> None:
+    """Replay an evaluated episode from its recorded actions, and check that it ends in the same state.
+
+    Args:
+        folder: What eval wrote.
+        row: Such as p2-executed.
+        seed: The episode's seed, as its record and the report show it.
+        video: An .mp4 file to write.
+    """
+    from palme_experiments.evaluation.episode import read_episodes
+    from palme_experiments.evaluation.replay import replay
+    from palme_experiments.video import check_video_path, write_video
+
+    episode = next((episode for episode in read_episodes(folder, row) if episode.seed == seed), None)
+    if episode is None:
+        raise InputError(f"{folder} has no episode with seed {seed} in a row named {row!r}.")
+    if video:
+        check_video_path(video)
+        write_video([episode], video)
+    else:
+        list(replay(episode))
+    print(f"Replayed {len(episode.actions)} actions exactly: {episode.cause or 'success'}.")
+
+
+def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None = None) -> None:
+    """Train a recipe. The same command resumes.
+
+    Args:
+        recipe: tamp-quick, small, or a TOML file.
+        out: A new folder, or one that holds this run. --model accepts it afterwards.
+        steps: Stop after this step. The learning rate still follows the recipe's schedule.
+        seed: Replaces the recipe's.
+    """
+    from palme_experiments.training.recipe import read_recipe
+    from palme_experiments.training.run import run_recipe
+
+    if steps is not None and steps < 1:
+        raise InputError(f"--steps must be at least 1, not {steps}.")
+    run_recipe(read_recipe(recipe, seed), out, steps)
+    print(f"Model: {out}")
+
+
+def ask(
+    text: str,
+    /,
+    image: Annotated[list[list[Path]], tyro.conf.UseAppendAction],
+    model: str = "small",
+    max_tokens: int = 128,
+    temperature: float = 0.0,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Ask a model a question about images.
+
+    Args:
+        text: The question. To place images yourself, write the whole prompt with one <img> for each.
+        image: Image files.
+        model: A bundled model or a folder.
+        max_tokens: The longest answer.
+        temperature: 0 is greedy.
+        seed: For sampling.
+        json: Print one JSON object.
+    """
+    import palme
+    from palme.sentences import PLACEHOLDER
+    from palme_policies import prompts
+
+    if not text.strip():
+        raise InputError("The question is empty.")
+    images = [path for paths in image for path in paths]
+    sentence = (
+        palme.interleave(text, images) if images and PLACEHOLDER in text else prompts.prompt(images, text)
+    )
+    reply = palme.load(model).generate(sentence, max_tokens, temperature, seed)
+    answer = reply.text.removeprefix(prompts.ANSWER).strip()
+    if reply.stop_reason != "end":
+        _tell(f"The answer was cut short (stop reason: {reply.stop_reason}).")
+    print(json_module.dumps({"text": answer, "stop_reason": reply.stop_reason}) if json else answer)
+
+
+def report(folders: list[Path], /) -> None:
+    """Write Markdown, LaTeX, CSV and HTML reports into the first folder.
+
+    Args:
+        folders: What eval and train wrote, or folders above those.
+    """
+    from palme_experiments.reporting.report import write_report
+
+    for path in write_report(folders):
+        print(path)
+
+
+def bench(name: str | None = None, /, json: bool = False) -> None:
+    """Time palme beside installed peers, or beside a stated limit.
+
+    Args:
+        name: training, evaluation or decoding; by default all.
+        json: Print one JSON object.
+    """
+    from palme_experiments.benchmarks.run import run_benchmarks
+    from palme_experiments.reporting.tables import benchmark_table
+    from palme_experiments.reporting.terminal import print_table
+
+    results = run_benchmarks(name)
+    if json:
+        print(json_module.dumps(results))
+    else:
+        print_table(benchmark_table(results))
+
+
+_COMMANDS: dict[str, Any] = {
+    "demo": demo,
+    "run": run,
+    "eval": evaluate,
+    "replay": replay,
+    "train": train,
+    "ask": ask,
+    "report": report,
+    "bench": bench,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            _COMMANDS,
+            prog="palme",
+            description="An open PaLM-E: run episodes, train mixtures and make planning-success tables.",
+            args=arguments,
+            config=(tyro.conf.FlagCreatePairsOff,),
+        )
+    except (InputError, TaskError, OSError) as error:
+        _tell(f"palme: {error}")
+        return 2
+    except KeyboardInterrupt:
+        _tell("palme: interrupted. Training and evaluation resume with the same --out.")
+        return 130
+    return 0

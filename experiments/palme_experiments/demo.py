@@ -1,0 +1,40 @@
+"""`palme demo`: a few episodes, their video and a small table."""
+
+from pathlib import Path
+
+from palme_experiments.episodes import run_episode
+from palme_experiments.evaluation.evaluate import evaluate_with_baselines
+from palme_experiments.evaluation.job import Job
+from palme_experiments.folders import new_folder
+from palme_experiments.reporting.tables import success_table
+from palme_experiments.reporting.terminal import print_table
+from palme_experiments.video import write_video
+from palme_policies import Agent
+
+_EPISODES = (
+    ({"task": "p2", "cubes": 5}, 0, ""),
+    ({"task": "p1", "cubes": 4, "disturb": True}, 1, ""),
+    ({"task": "free"}, 2, "juggle the cubes"),
+)
+_TABLE = ("p1", "p2", "p2-executed")
+_TABLE_EPISODES = 16
+
+
+def demo(model: str) -> Path:
+    agent = Agent.load("tamp", model)
+    episodes = []
+    for options, seed, goal in _EPISODES:
+        episodes.append(run_episode(agent, "tamp", options, seed, goal, lambda line: print(line, flush=True)))
+        print(
+            "  The simulator confirms the goal.\n"
+            if episodes[-1].success
+            else f"  Ended: {episodes[-1].cause}.\n"
+        )
+    folder = new_folder("demo")
+    print("Rendering the video...", flush=True)
+    write_video(episodes, folder / "demo.mp4")
+    print(f"Video: {folder / 'demo.mp4'}\n\nEvaluating on {_TABLE_EPISODES} test scenes a row...", flush=True)
+    job = Job(suite="tamp", model=model, episodes=_TABLE_EPISODES, only=_TABLE, blame=False)
+    print_table(success_table(evaluate_with_baselines(job, folder, workers=1)))
+    print(f"Next: palme report {folder}")
+    return folder

@@ -1,0 +1,1 @@
+"""Suites, rollouts, records and blame."""

@@ -1,0 +1,178 @@
+"""Evaluates a job on all cores, with a record of every episode. The same call resumes."""
+
+import contextlib
+import hashlib
+import inspect
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from palme_encoders.errors import InputError
+from palme_encoders.files import write_atomically
+from palme_envs.seeds import scene_seeds
+from palme_experiments.evaluation.episode import EPISODES, chunk_file, read_episodes
+from palme_experiments.evaluation.job import RESULTS, Job, Results, RowResult
+from palme_experiments.evaluation.pool import available_cores, call_worker, worker_pool
+from palme_experiments.evaluation.statistics import wilson
+from palme_experiments.evaluation.suites import ExecutedRow, find_suite
+from palme_experiments.evaluation.worker import CHUNK, Parts
+from palme_experiments.folders import claim, new_folder
+from palme_policies.loading import resolve
+
+_PACKAGES = ("palme-jax", "jax", "flax", "pybullet", "numpy")
+
+
+class _NoRowApplies(InputError):
+    pass
+
+
+class _Chunk(NamedTuple):
+    row: str
+    seeds: range
+    path: Path
+
+
+def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -> tuple[Results, Path]:
+    """The results, and the folder that holds them: a new one under ./runs unless one is given."""
+    workers = available_cores() if workers is None else workers
+    if workers < 1:
+        raise InputError(f"The number of workers must be at least 1, not {workers}.")
+    find_suite(job.suite)
+    with worker_pool(workers) as pool:
+        try:
+            # One call a worker, so that they all load the model at once.
+            parts, *_ = pool.map(call_worker, [job] * workers, ["parts"] * workers)
+        except BrokenProcessPool:
+            raise InputError(
+                "A worker died while loading the planner and policy. "
+                "A script that evaluates needs an `if __name__ == '__main__':` guard."
+            ) from None
+        rows = _seeds_by_row(job, parts)
+        folder = folder or new_folder("eval")
+        versions = {name: metadata.version(name) for name in _PACKAGES}
+        identity = job.model_dump() | {
+            "model_hash": parts.model_hash,
+            "versions": versions,
+            "code": _plug_in_code(job),
+        }
+        with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl"):
+            _run_missing(pool, workers, job, rows, folder)
+            results = Results(
+                **job.model_dump(),
+                inputs=parts.inputs,
+                policy_inputs=parts.policy_inputs,
+                model_hash=parts.model_hash,
+                versions=versions,
+                rows=[_summarise(folder, row, seeds) for row, seeds in rows.items()],
+            )
+            write_atomically(folder / RESULTS, (results.model_dump_json(indent=2) + "\n").encode())
+    return results, folder
+
+
+def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
+    rows = find_suite(job.suite).rows
+    if unknown := set(job.only) - rows.keys():
+        raise InputError(f"{job.suite} has no row {', '.join(sorted(unknown))}. Its rows: {', '.join(rows)}.")
+    chosen = {}
+    for name, row in rows.items():
+        applies = isinstance(row, ExecutedRow) or (
+            not (job.disturb or not job.replan or job.policy != "scripted")
+            and {"plan": True, "answer": parts.answers_questions, "refusal": job.planner != "oracle"}[
+                row.asks
+            ]
+        )
+        if applies and name in (job.only or rows):
+            chosen[name] = scene_seeds(job.split, job.episodes or row.episodes, job.seed)
+    if not chosen:
+        raise _NoRowApplies(
+            f"No row of {job.suite} applies: --disturb, --open-loop and --policy need executed rows, "
+            "and questions need a planner that answers them."
+        )
+    return chosen
+
+
+def _plug_in_code(job: Job) -> dict[str, str]:
+    """Edited code is a different job, or a resumed table would mix two planners."""
+    paths = [path for path in (job.suite, job.planner, job.policy) if ":" in path]
+    files = {
+        path: inspect.getsourcefile(resolve(path.partition(":")[0] + ":", "module", ())) for path in paths
+    }
+    return {
+        path: hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] for path, file in files.items() if file
+    }
+
+
+def _missing_chunks(rows: Mapping[str, range], folder: Path) -> Iterator[_Chunk]:
+    for row, seeds in rows.items():
+        for first in range(0, len(seeds), CHUNK):
+            if not (path := chunk_file(folder, row, first)).exists():
+                yield _Chunk(row, seeds[first : first + CHUNK], path)
+
+
+def _run_missing(
+    pool: ProcessPoolExecutor, workers: int, job: Job, rows: Mapping[str, range], folder: Path
+) -> None:
+    chunks = _missing_chunks(rows, folder)
+    running: dict[Future[bytes], _Chunk] = {}
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task(
+            "evaluating", total=sum(len(chunk.seeds) for chunk in _missing_chunks(rows, folder))
+        )
+        try:
+            while True:
+                # No more than are running, so that memory is flat and a dead worker's episodes are known.
+                for chunk in itertools.islice(chunks, workers - len(running)):
+                    running[pool.submit(call_worker, job, "run", chunk.row, chunk.seeds)] = chunk
+                if not running:
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    running[future].path.parent.mkdir(parents=True, exist_ok=True)
+                    write_atomically(running[future].path, future.result())
+                    progress.advance(bar, len(running.pop(future).seeds))
+        except BrokenProcessPool:
+            lost = " or ".join(f"{c.row} seeds {c.seeds[0]} to {c.seeds[-1]}" for c in running.values())
+            raise InputError(
+                f"A worker died during {lost or 'a pause'}. Finished episodes are kept: resume with --out {folder}."
+            ) from None
+
+
+def _summarise(folder: Path, row: str, seeds: range) -> RowResult:
+    outcomes = Counter(
+        (episode.success, episode.cause, episode.blame) for episode in read_episodes(folder, row)
+    )
+    if outcomes.total() != len(seeds):
+        raise InputError(
+            f"{folder / EPISODES / row} holds {outcomes.total()} episodes, not {len(seeds)}; it is damaged."
+        )
+    successes, causes, blamed = 0, Counter[str](), Counter[str]()
+    for (success, cause, part), count in outcomes.items():
+        successes += success * count
+        causes.update({cause: count} if cause else {})
+        blamed.update({part: count} if part else {})
+    ci95 = wilson(successes, len(seeds))
+    return RowResult(
+        task=row, successes=successes, episodes=len(seeds), ci95=ci95, causes=causes, blame=blamed
+    )
+
+
+def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) -> list[Results]:
+    """The job, then the no-image, oracle and no-op planners on the same scenes, each in a subfolder."""
+    baselines = ["blind"] * job.uses_model + ["oracle", "noop"]
+    results = [evaluate(job, folder / "evaluated", workers)[0]]
+    for planner in baselines:
+        if planner != job.planner:
+            with contextlib.suppress(_NoRowApplies):
+                results.append(
+                    evaluate(job.model_copy(update={"planner": planner}), folder / planner, workers)[0]
+                )
+    return results

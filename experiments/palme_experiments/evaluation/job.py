@@ -1,0 +1,65 @@
+"""What one evaluation is, and what it reports."""
+
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from palme_encoders.errors import InputError
+from palme_encoders.settings import Settings
+
+RESULTS = "results.json"
+
+
+class Job(Settings):
+    suite: str
+    planner: str = "model"
+    policy: str = "scripted"
+    model: str = "small"
+    episodes: pydantic.PositiveInt | None = None  # a row; by default 500 questions or 100 executed episodes
+    seed: pydantic.NonNegativeInt = 0
+    disturb: bool = False
+    replan: bool = True
+    blame: bool = True
+    split: Literal["test", "validation"] = "test"
+    only: tuple[str, ...] = ()  # names of rows
+
+    @property
+    def uses_model(self) -> bool:
+        return self.planner in ("model", "blind")
+
+    @property
+    def label(self) -> str:
+        name = Path(self.model).name or self.model
+        parts = [{"model": name, "blind": f"{name}, no image"}.get(self.planner, self.planner)]
+        parts += [f"policy {self.policy}"] * (self.policy != "scripted") + ["first plan only"] * (
+            not self.replan
+        )
+        return ", ".join(parts)
+
+
+class RowResult(pydantic.BaseModel):
+    task: str
+    successes: int
+    episodes: int
+    ci95: tuple[float, float]
+    causes: dict[str, int]
+    blame: dict[str, int]
+
+
+class Results(Job):
+    format_version: Literal[1] = 1
+    inputs: tuple[str, ...]  # all that the planner sees, besides the goal and its own history
+    policy_inputs: tuple[str, ...]
+    model_hash: str | None
+    versions: dict[str, str]
+    rows: list[RowResult]
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Results":
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            raise InputError(f"{path} is damaged or from a newer palme: {where} {fault['msg']}") from None

@@ -1,0 +1,77 @@
+"""TAMP questions about still frames, and how their replies are judged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+
+from palme_envs.tamp import oracle, practice, wordings
+from palme_envs.tamp.grammar import GRAMMAR, parse_skill
+from palme_envs.tamp.logic import Goal, plan_fault
+from palme_envs.tamp.problems import draw_problem, encode_goal
+from palme_envs.tamp.questions import QUESTIONS
+from palme_envs.tamp.scene import Scene, draw_scene
+from palme_experiments.evaluation.episode import Decision
+
+Cubes = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Case:
+    scene: Scene
+    text: str
+    expected: str
+    fault: Callable[[Decision], str | None]  # None for a right reply
+    goal: Goal | None = None
+
+    def truth(self) -> dict[str, object]:
+        return {"state": self.scene.to_state(), "goal": encode_goal(self.goal)}
+
+
+def question(task: str, cubes: Cubes, seed: int, split: str) -> Case:
+    """Even seeds ask what is true, odd seeds what is not."""
+    random = Random(seed)
+    count, asked = random.randint(*cubes), None
+    while asked is None:
+        scene = draw_scene(random, count)
+        asked = QUESTIONS[task](scene, random, seed % 2 == 0)
+    answer = asked.answer
+    return Case(scene, asked.text, answer, lambda reply: None if reply.answer == answer else "wrong answer")
+
+
+def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str) -> Case:
+    """`structures` is "paper", "train" or "held-out". The task "both" alternates p1 and p2."""
+    scene, goal = draw_problem(("p1", "p2")[seed // 4 % 2] if task == "both" else task, seed, cubes)
+    assert goal
+    text = wordings.word_goal(
+        goal, Random(f"wording {seed}"), split if structures == "held-out" else structures
+    )
+
+    def fault(reply: Decision) -> str | None:
+        if reply.plan.refusal:
+            return "refused"
+        return plan_fault(scene.layout, goal, [parse_skill(skill) for skill in reply.plan.skills])
+
+    right = oracle.plan({"state": scene.to_state(), "goal": encode_goal(goal)})
+    return Case(scene, text, GRAMMAR.print(right), fault, goal)
+
+
+def not_refused(cubes: Cubes, seed: int, split: str) -> Case:
+    """Possible goals, half in training structures and half in held-out ones."""
+    case = planning("both", ("train", "held-out")[seed // 8 % 2], cubes, seed, split)
+    return Case(
+        case.scene, case.text, case.expected, lambda reply: reply.plan.refusal and "refused", case.goal
+    )
+
+
+def impossible(kind: str, cubes: Cubes, seed: int, split: str) -> Case:
+    """The reply must refuse, and for the right reason."""
+    random = Random(seed)
+    scene = draw_scene(random, random.randint(*cubes))
+    request = practice.REQUESTS[kind](scene.layout, random, split)
+
+    def fault(reply: Decision) -> str | None:
+        if not reply.plan.refusal:
+            return "not refused"
+        return None if reply.plan.refusal == request.reply.refusal else "refused for the wrong reason"
+
+    return Case(scene, request.text(random), GRAMMAR.print(request.reply), fault)

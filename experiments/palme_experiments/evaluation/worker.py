@@ -1,0 +1,117 @@
+"""Runs chunks of an evaluation. A chunk's result depends on nothing but the job and its seeds."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gymnasium
+
+from palme_envs.grammar import Plan
+from palme_experiments.evaluation.blame import blame
+from palme_experiments.evaluation.episode import Decision, Episode, png, to_lines
+from palme_experiments.evaluation.job import Job
+from palme_experiments.evaluation.rollout import (
+    Trial,
+    describe_crash,
+    each_or_its_error,
+    make_environment,
+    run_trials,
+)
+from palme_experiments.evaluation.suites import ExecutedRow, StillRow, find_suite
+from palme_policies import Agent, Query
+from palme_policies.interfaces import declared
+from palme_policies.loading import load_planner, load_policy, load_robot
+from palme_policies.planners import plan_all
+
+if TYPE_CHECKING:
+    from palme_envs.tamp.stage import Stage
+
+CHUNK = 8  # episodes that share the planner's batches, which are always padded to this size
+
+
+class Parts(NamedTuple):
+    """What only a loaded planner and policy can tell."""
+
+    inputs: tuple[str, ...]
+    policy_inputs: tuple[str, ...]
+    model_hash: str | None
+    answers_questions: bool
+
+
+class Worker:
+    def __init__(self, job: Job) -> None:
+        self._job, self._suite = job, find_suite(job.suite)
+        self._robot = load_robot(self._suite.environment)
+        self._planner = load_planner(job.planner, self._robot, job.model, CHUNK)
+        self._policy_inputs = tuple(load_policy(job.policy, self._robot).inputs)
+        self._environments: tuple[str, list[gymnasium.Env]] = "", []
+
+    def parts(self) -> Parts:
+        planner: Any = self._planner
+        model_hash = planner.model.hash() if self._job.uses_model else None
+        return Parts(tuple(planner.inputs), self._policy_inputs, model_hash, hasattr(planner, "answer_batch"))
+
+    def run(self, name: str, seeds: Sequence[int]) -> bytes:
+        row = self._suite.rows[name]
+        return to_lines(
+            self._ask(row, seeds) if isinstance(row, StillRow) else self._execute(name, row, seeds)
+        )
+
+    @functools.cached_property
+    def _stage(self) -> "Stage":
+        from palme_envs.tamp.stage import Stage
+
+        return Stage()
+
+    def _ask(self, row: StillRow, seeds: Sequence[int]) -> list[Episode]:
+        planner: Any = self._planner
+        cases = [row.case(seed, self._job.split) for seed in seeds]
+        frames = [self._stage.frame(case.scene) for case in cases]
+        queries = [
+            Query(case.text, {"rgb": frame, **case.truth()})
+            for case, frame in zip(cases, frames, strict=True)
+        ]
+
+        def ask(batch: Sequence[Query]) -> list[Plan] | list[str]:
+            batch = [query._replace(observation=declared(query.observation, planner)) for query in batch]
+            return planner.answer_batch(batch) if row.asks == "answer" else plan_all(planner, batch)
+
+        episodes = []
+        for seed, case, frame, reply in zip(
+            seeds, cases, frames, each_or_its_error(ask, queries), strict=True
+        ):
+            episode = Episode(seed=seed, goal=case.text, expected=case.expected)
+            try:
+                if isinstance(reply, Exception):
+                    raise reply
+                episode.decisions = [
+                    Decision(frame=png(frame), **{"answer" if row.asks == "answer" else "plan": reply})
+                ]
+                episode.cause = case.fault(episode.decisions[0])
+            except Exception as error:
+                episode.cause = describe_crash(error)
+            episode.success = episode.cause is None
+            episodes.append(episode)
+        return episodes
+
+    def _execute(self, name: str, row: ExecutedRow, seeds: Sequence[int]) -> list[Episode]:
+        job, robot = self._job, self._robot
+        options = row.options | ({"disturb": True} if job.disturb else {})
+        if self._environments[0] != name:
+            for environment in self._environments[1]:
+                environment.close()
+            frames = "rgb" in self._policy_inputs
+            self._environments = name, [make_environment(robot, options, frames) for _ in range(CHUNK)]
+        trials = [
+            Trial(
+                environment,
+                Agent(self._planner, load_policy(job.policy, robot), robot, job.replan),
+                Episode(seed=seed, environment=self._suite.environment, options=options),
+            )
+            for environment, seed in zip(self._environments[1], seeds, strict=False)
+        ]
+        run_trials(trials)
+        for trial in trials:
+            if job.blame and not trial.episode.success:
+                trial.episode.blame = blame(trial, robot, job.replan)
+        return [trial.episode for trial in trials]

@@ -1,0 +1,63 @@
+"""Output folders: one job each, resumable, and never overwritten by another."""
+
+import contextlib
+import itertools
+import json
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from palme_encoders.errors import InputError
+
+_LOCK = ".lock"
+
+
+def new_folder(label: str) -> Path:
+    """An empty folder under ./runs that no other command has."""
+    stem = f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for count in itertools.count(1):
+        folder = Path("runs", stem if count == 1 else f"{stem}-{count}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def _differences(old: Any, new: Any, path: str = "") -> list[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = sorted(old.keys() | new.keys())
+        return [found for key in keys for found in _differences(old.get(key), new.get(key), f"{path}.{key}")]
+    return [] if old == new else [f"{path[1:]} was {old!r}, now {new!r}"]
+
+
+@contextlib.contextmanager
+def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str) -> Iterator[None]:
+    """Holds `folder` for the job, which the file `name` describes.
+
+    The folder must be new, or hold the same job, or hold one that has saved nothing yet (no file matches `progress`).
+    """
+    description = folder / name
+    if folder.exists() and not description.exists() and any(p.name != _LOCK for p in folder.iterdir()):
+        raise InputError(f"{folder} holds other files, and nothing is overwritten. Choose a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by a command that is still running.") from None
+    with lock:
+        if any(folder.glob(progress)):
+            try:
+                changed = _differences(json.loads(description.read_bytes()), json.loads(json.dumps(job)))
+            except ValueError as error:
+                raise InputError(f"{description} is damaged: {error}") from None
+            if changed:
+                raise InputError(
+                    f"{folder} holds a different run ({'; '.join(changed[:3])}), and nothing is overwritten. "
+                    "Choose a new folder."
+                )
+        else:
+            description.write_text(json.dumps(job, indent=2) + "\n")
+        yield

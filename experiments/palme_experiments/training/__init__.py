@@ -1,0 +1,1 @@
+"""Recipes, their data sources, and running them."""

@@ -1,0 +1,47 @@
+"""PaLM's loss, over the answers only."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from palme.mixtures import TrainingBatch
+from palme.network import Network
+
+Z_LOSS = 1e-4
+Sums = dict[str, tuple[Array, Array]]  # name -> a total, and the count that makes it a mean
+
+
+def token_losses(
+    logits: Float[Array, "*batch vocabulary"], targets: Int[Array, "*batch"]
+) -> Float[Array, "*batch"]:
+    log_z = jax.nn.logsumexp(logits, -1)
+    return log_z - jnp.take_along_axis(logits, targets[..., None], -1)[..., 0] + Z_LOSS * log_z**2
+
+
+def _targets(batch: TrainingBatch) -> tuple[Array, Array]:
+    # A row's first token is never scored, so rolling it to the end is harmless.
+    return jnp.roll(batch.inputs.tokens, -1, 1), jnp.roll(batch.scored, -1, 1)
+
+
+def answer_loss(sources: Sequence[str], network: Network, batch: TrainingBatch, key: Array) -> Sums:
+    targets, scored = _targets(batch)
+    totals, counts = (token_losses(network(batch.inputs, key), targets) * scored).sum(-1), scored.sum(-1)
+    sums = {"loss": (totals.sum(), counts.sum())}
+    for index, name in enumerate(sources):
+        sums[f"loss/{name}"] = (
+            totals.sum(where=batch.sources == index),
+            counts.sum(where=batch.sources == index),
+        )
+    return sums
+
+
+def answers_right(network: Network, batch: TrainingBatch) -> tuple[Array, Array]:
+    """How many answers greedy decoding would give word for word, and how many there are."""
+    targets, scored = _targets(batch)
+    wrong = scored & (network(batch.inputs).argmax(-1) != targets)
+    segments = batch.inputs.segments
+    spoilt = (wrong[:, None, :] & (segments[:, :, None] == segments[:, None, :])).any(-1)
+    starts = scored & ~batch.scored
+    return (starts & ~spoilt).sum(), starts.sum()

@@ -1,0 +1,111 @@
+"""A PaLM-E that is ready to use: weights, tokenizer and configuration."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from flax import nnx
+
+from palme.constraints import Grammar, Node, token_automaton
+from palme.decoding import Generation, Passes, decode
+from palme.network import ModelConfig, Network
+from palme.sentences import Batch, Row, Sentence, bucket, collate, read_sentence
+from palme.tokenizer import Tokenizer
+from palme_encoders.errors import InputError
+
+_SHORTEST_BUCKET = 64
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    config: ModelConfig
+    tokenizer: Tokenizer
+    network: Network
+    _automata: dict[str, Node] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if self.tokenizer.size > self.config.decoder.vocabulary:
+            raise InputError(
+                f"The tokenizer has {self.tokenizer.size} pieces, "
+                f"but the decoder's vocabulary is {self.config.decoder.vocabulary}."
+            )
+
+    @classmethod
+    def create(cls, config: ModelConfig, tokenizer: Tokenizer, seed: int = 0) -> "Model":
+        """An untrained model."""
+        return cls(config, tokenizer, Network(config, nnx.Rngs(seed)))
+
+    def variables(self) -> dict[str, nnx.Variable]:
+        """Every weight and statistic, by a name such as `decoder.blocks.0.input.kernel`."""
+        return {
+            ".".join(map(str, path)): variable
+            for path, variable in nnx.to_flat_state(nnx.variables(self.network))
+        }
+
+    def hash(self) -> str:
+        """Identifies the weights and the tokenizer."""
+        digest = hashlib.sha256(self.tokenizer.serialized)
+        for _, variable in sorted(self.variables().items()):
+            digest.update(np.asarray(variable[...]).tobytes())
+        return digest.hexdigest()[:16]
+
+    def read(self, sentence: Sentence) -> Row:
+        return read_sentence(sentence, self.tokenizer, self.network.encoders)
+
+    def logits(self, sentence: Sentence) -> np.ndarray:
+        """[tokens, vocabulary]: row i scores the token after the first i + 1."""
+        return self.logits_batch([sentence])[0]
+
+    def logits_batch(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
+        batch = self._prompts(sentences)
+        passes, arrays = Passes.of(self.network)
+        logits = np.asarray(passes.logits(arrays, batch))
+        return [logits[row, batch.segments[row] >= 0] for row in range(len(sentences))]
+
+    def generate(
+        self,
+        sentence: Sentence,
+        max_tokens: int = 64,
+        temperature: float = 0.0,
+        seed: int = 0,
+        grammar: Grammar | None = None,
+    ) -> Generation:
+        """Continues the sentence: greedily at temperature 0, and only as `grammar` allows if one is given."""
+        return self.generate_batch([sentence], max_tokens, temperature, seed, grammar)[0]
+
+    def generate_batch(
+        self,
+        sentences: Sequence[Sentence],
+        max_tokens: int = 64,
+        temperature: float = 0.0,
+        seed: int = 0,
+        grammar: Grammar | None = None,
+        rows: int = 1,
+    ) -> list[Generation]:
+        """Like `generate`. A batch is padded to at least `rows`, so that calls can share one shape."""
+        if max_tokens < 1 or seed < 0 or not 0 <= temperature < np.inf:
+            raise InputError(
+                "max_tokens must be positive, and temperature and seed not negative; "
+                f"got {max_tokens}, {temperature} and {seed}."
+            )
+        if not sentences:
+            return []
+        if grammar is not None and repr(grammar) not in self._automata:
+            self._automata[repr(grammar)] = token_automaton(grammar, self.tokenizer)
+        seeds = [(seed, row) for row in range(len(sentences))]
+        automaton = self._automata.get(repr(grammar))
+        batch = self._prompts(sentences, rows)
+        return decode(self.network, self.tokenizer, batch, max_tokens, temperature, seeds, automaton)
+
+    def _prompts(self, sentences: Sequence[Sentence], fewest_rows: int = 1) -> Batch:
+        rows, context = [self.read(sentence) for sentence in sentences], self.config.decoder.context
+        if not rows or not all(rows):
+            raise InputError("The prompt is empty.")
+        longest = max(map(len, rows))
+        if longest > context:
+            raise InputError(
+                f"The prompt has {longest} tokens, but this model's context holds {context}. Shorten it."
+            )
+        rows += [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
+        return collate(rows, min(context, bucket(longest, _SHORTEST_BUCKET)), self.network.encoders)

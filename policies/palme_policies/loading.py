@@ -1,0 +1,72 @@
+"""Robots, planners and policies by name or by import path."""
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from palme_encoders.errors import InputError
+from palme_envs.robots import ROBOTS, Robot
+from palme_policies.interfaces import Planner, Policy
+from palme_policies.planners import NoopPlanner, OraclePlanner, RandomPlanner
+
+PLANNERS = ("model", "blind", "oracle", "random", "noop")
+
+
+def resolve(path: str, kind: str, builtin: tuple[str, ...]) -> Any:
+    """What `module:name` names. The working directory is searched too, as `python -m` would."""
+    if ":" not in path and "." not in path:
+        raise InputError(f"Unknown {kind} {path!r}. Choose from {', '.join(builtin)}, or give module:name.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"Cannot import the {kind} {path!r}: {error}") from None
+
+
+def _plug_in(path: str, kind: str, builtin: tuple[str, ...], members: tuple[str, ...]) -> Any:
+    factory = resolve(path, kind, builtin)
+    try:
+        made = factory()
+    except TypeError as error:
+        raise InputError(
+            f"The {kind} {path!r} must be a class or function that needs no arguments: {error}"
+        ) from None
+    if missing := [member for member in members if not hasattr(made, member)]:
+        raise InputError(f"The {kind} {path!r} lacks {', '.join(missing)}.")
+    return made
+
+
+def load_robot(name: str, builtin: tuple[str, ...] = tuple(ROBOTS), kind: str = "environment") -> Robot:
+    robot = ROBOTS[name] if name in ROBOTS else resolve(name, kind, builtin)
+    if not isinstance(robot, Robot):
+        raise InputError(
+            f"{name!r} is not a palme_envs.robots.Robot, which describes an environment and its skills."
+        )
+    return robot
+
+
+def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int = 1) -> Planner:
+    if name not in PLANNERS:
+        return _plug_in(name, "planner", PLANNERS, ("inputs", "plan"))
+    if name == "noop":
+        return NoopPlanner()
+    if name == "oracle" and robot.oracle:
+        return OraclePlanner(robot.oracle, robot.oracle_inputs)
+    if name == "oracle" or robot.grammar is None:
+        raise InputError(
+            f"The planner {name!r} needs the environment's {'oracle' if name == 'oracle' else 'grammar'}."
+        )
+    if name == "random":
+        return RandomPlanner(robot.grammar)
+    import palme  # JAX takes a second to import, and the other planners do without it
+    from palme_policies.model_planner import ModelPlanner
+
+    return ModelPlanner(palme.load(model), robot.grammar, name == "blind", rows)
+
+
+def load_policy(name: str, robot: Robot) -> Policy:
+    if name == "scripted":
+        return robot.scripted_policy()
+    return _plug_in(name, "policy", ("scripted",), ("inputs", "start", "act"))

@@ -1,0 +1,28 @@
+"""The sentence forms that robot models are trained on and asked in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+ANSWER = " A:"
+HISTORY_WINDOW = 2  # skills; the image shows the rest, and a prompt stays short however long an episode runs
+
+
+def canonical(text: str) -> str:
+    """Letter case, spacing and final punctuation never change what is asked."""
+    return " ".join(text.casefold().split()).rstrip(" .!?")
+
+
+def prefix(observations: Sequence[Any]) -> list[Any]:
+    if not observations:
+        return []
+    parts = [part for observation in observations for part in (" and ", observation)]
+    return ["Given ", *parts[1:], "."]
+
+
+def question(text: str, history: Sequence[str] = ()) -> str:
+    so_far = f" So far: {', '.join(history[-HISTORY_WINDOW:])}." if history else ""
+    return f"{so_far} Q: {text}"
+
+
+def prompt(observations: Sequence[Any], text: str, history: Sequence[str] = ()) -> list[Any]:
+    return [*prefix(observations), question(canonical(text), history) + ANSWER]
