@@ -62,26 +62,21 @@ class TrainingBatch(NamedTuple):
 
 def pack(example: Example, model: Model, length: int) -> Row:
     row, tokenizer = model.read(example.prefix), model.tokenizer
-
-    def append(pair: Pair, only_if_it_fits: bool) -> bool:
+    placed, misfits, needed = 0, 0, len(row)
+    for index, pair in enumerate(itertools.chain(example.pairs, example.spare)):
         question, answer = tokenizer.encode(pair.question), [*tokenizer.encode(pair.answer), tokenizer.end]
         if not question:
             raise InputError(f"The answer {pair.answer!r} has an empty question.")
-        if only_if_it_fits and len(row) + len(question) + len(answer) > length:
-            return False
-        segment = row.segments[-1] + 1 if row else 1
-        row.append(question, segment)
-        row.append(answer, segment, scored=True)
-        return True
-
-    for pair in example.pairs:
-        append(pair, only_if_it_fits=False)
-    if len(row) > length:
-        raise InputError(
-            f"An example has {len(row)} tokens, but a training row holds {length}. Raise `length`."
-        )
-    misfits = (pair for pair in example.spare if not append(pair, only_if_it_fits=True))
-    list(itertools.islice(misfits, _MISFITS_BEFORE_GIVING_UP))
+        needed = len(row) + len(question) + len(answer)
+        if needed <= length or index < len(example.pairs):
+            placed += 1
+            row.append(question, placed)
+            row.append(answer, placed, scored=True)
+        elif (misfits := misfits + 1) == _MISFITS_BEFORE_GIVING_UP:
+            break
+    needed = len(row) if placed else needed
+    if needed > length:
+        raise InputError(f"An example has {needed} tokens, but a row holds {length}. Raise `length`.")
     return row
 
 

@@ -21,7 +21,8 @@ def interleave(template: str, observations: Sequence[Any]) -> Sentence:
     texts = template.split(PLACEHOLDER)
     if len(texts) - 1 != len(observations):
         raise InputError(
-            f"The text has {len(texts) - 1} {PLACEHOLDER} placeholder(s) but {len(observations)} image(s) were given."
+            f"The text has {len(texts) - 1} {PLACEHOLDER} placeholder(s), "
+            f"but {len(observations)} image(s) were given."
         )
     return [*itertools.chain.from_iterable(zip(texts, observations, strict=False)), texts[-1]]
 

@@ -16,7 +16,8 @@ _SPACE_MARK = "\u2581"
 class Tokenizer:
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
-        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=serialized)
+        self._pieces = sentencepiece.SentencePieceProcessor()
+        self._pieces.load_from_serialized_proto(serialized)
         self.size: int = self._pieces.vocab_size()
         self.end = self.reserved(END)
         self._space_mark = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
@@ -28,25 +29,29 @@ class Tokenizer:
     def train(cls, texts: Iterable[str], size: int, phrases: Sequence[str] = ()) -> "Tokenizer":
         """At most `size` pieces; fewer where the texts hold fewer. Each of `phrases` becomes one piece."""
         model = io.BytesIO()
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(texts),
-            model_writer=model,
-            vocab_size=size,
-            hard_vocab_limit=False,
-            model_type="unigram",
-            normalization_rule_name="identity",
-            add_dummy_prefix=False,
-            remove_extra_whitespaces=False,
-            byte_fallback=True,
-            split_digits=True,
-            character_coverage=1.0,
-            control_symbols=list(RESERVED),
-            user_defined_symbols=[phrase.replace(" ", _SPACE_MARK) for phrase in phrases],
-            bos_id=-1,
-            eos_id=-1,
-            num_threads=1,
-            minloglevel=2,
-        )
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(texts),
+                model_writer=model,
+                vocab_size=size,
+                hard_vocab_limit=False,
+                model_type="unigram",
+                normalization_rule_name="identity",
+                add_dummy_prefix=False,
+                remove_extra_whitespaces=False,
+                byte_fallback=True,
+                split_digits=True,
+                character_coverage=1.0,
+                control_symbols=list(RESERVED),
+                user_defined_symbols=[phrase.replace(" ", _SPACE_MARK) for phrase in phrases],
+                bos_id=-1,
+                eos_id=-1,
+                num_threads=1,
+                minloglevel=2,
+            )
+        except RuntimeError as error:
+            cause = str(error).rpartition("] ")[2].split(" Increase")[0]
+            raise InputError(f"Cannot train a tokenizer with a vocabulary of {size}: {cause}") from None
         return cls(model.getvalue())
 
     def reserved(self, name: str) -> int:

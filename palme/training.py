@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,27 @@ import orbax.checkpoint as ocp
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from palme.loss import Sums
 from palme.trainer import Trainer
 from palme_encoders.errors import InputError
-from palme_encoders.files import write_atomically
+from palme_encoders.files import METRICS, write_atomically
 
-METRICS, CHECKPOINTS = "metrics.jsonl", "checkpoints"
+CHECKPOINTS = "checkpoints"
 
 
 class TrainingError(InputError):
     """The run stopped. Its last checkpoint is whole."""
+
+
+def steps(
+    trainer: Trainer, batches: Callable[[int], Any], start: int, until: int
+) -> Iterator[tuple[int, Sums]]:
+    """Each batch is made while the device works on the one before."""
+    batch = batches(start)
+    for step in range(start + 1, until + 1):
+        pending = trainer.step(step, batch)
+        batch = batches(step) if step < until else None
+        yield step, jax.device_get(pending)
 
 
 def train(
@@ -41,9 +53,8 @@ def train(
     options = ocp.CheckpointManagerOptions(
         max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
     )
-    progress = Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=console
-    )
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    progress = Progress(*columns, console=console, disable=not console.is_terminal)
     with ocp.CheckpointManager((folder / CHECKPOINTS).resolve(), options=options) as checkpoints, progress:
         start = _restore(trainer, checkpoints)
         if start >= until:
@@ -52,11 +63,7 @@ def train(
             return
         log = _Log(folder / METRICS, start)
         bar = progress.add_task("training", total=until, completed=start)
-        batch = batches(start)
-        for step in range(start + 1, until + 1):
-            pending = trainer.step(step, batch)
-            batch = batches(step) if step < until else None
-            sums = jax.device_get(pending)
+        for step, sums in steps(trainer, batches, start, until):
             saving = step % config.save_every == 0 or step == until
             if not np.isfinite(sums["loss"][0]) or (saving and not _finite(trainer.state)):
                 raise TrainingError(

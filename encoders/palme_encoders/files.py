@@ -1,7 +1,9 @@
-"""Writing files safely. It lives in the lowest package so that it needs no JAX."""
+"""Files that training and reports share. They live in the lowest package so that reports need no JAX."""
 
 import os
 from pathlib import Path
+
+METRICS = "metrics.jsonl"
 
 
 def write_atomically(path: Path, content: bytes) -> None:

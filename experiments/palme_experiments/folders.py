@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from palme_encoders.errors import InputError
+from palme_encoders.files import write_atomically
 
 _LOCK = ".lock"
 
@@ -37,10 +38,14 @@ def _differences(old: Any, new: Any, path: str = "") -> list[str]:
 def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str) -> Iterator[None]:
     """Holds `folder` for the job, which the file `name` describes.
 
-    The folder must be new, or hold the same job, or hold one that has saved nothing yet (no file matches `progress`).
+    The folder must be new, or hold the same job, or hold one that saved nothing (no match for `progress`).
     """
-    description = folder / name
-    if folder.exists() and not description.exists() and any(p.name != _LOCK for p in folder.iterdir()):
+    description, job = folder / name, json.loads(json.dumps(job))
+    try:
+        earlier = dict(json.loads(description.read_bytes())) if description.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{description} is damaged: {error}") from None
+    if earlier.keys() != job.keys() and any(path.name != _LOCK for path in folder.glob("*")):
         raise InputError(f"{folder} holds other files, and nothing is overwritten. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -48,16 +53,10 @@ def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str) -> Ite
     except filelock.Timeout:
         raise InputError(f"{folder} is in use by a command that is still running.") from None
     with lock:
-        if any(folder.glob(progress)):
-            try:
-                changed = _differences(json.loads(description.read_bytes()), json.loads(json.dumps(job)))
-            except ValueError as error:
-                raise InputError(f"{description} is damaged: {error}") from None
-            if changed:
-                raise InputError(
-                    f"{folder} holds a different run ({'; '.join(changed[:3])}), and nothing is overwritten. "
-                    "Choose a new folder."
-                )
-        else:
-            description.write_text(json.dumps(job, indent=2) + "\n")
+        if (changed := _differences(earlier, job)) and any(folder.glob(progress)):
+            raise InputError(
+                f"{folder} holds a different run ({'; '.join(changed[:3])}), and nothing is overwritten. "
+                "Choose a new folder."
+            )
+        write_atomically(description, (json.dumps(job, indent=2) + "\n").encode())
         yield

@@ -40,6 +40,7 @@ class Policy(Protocol):
 def declared(observation: Observation, reader: Planner | Policy) -> dict[str, Any]:
     if missing := [key for key in reader.inputs if key not in observation]:
         raise InputError(
-            f"{type(reader).__name__} needs {', '.join(missing)}, but the observation has only {', '.join(observation)}."
+            f"{type(reader).__name__} needs {', '.join(missing)}, "
+            f"but the observation has only {', '.join(observation)}."
         )
     return {key: observation[key] for key in reader.inputs}

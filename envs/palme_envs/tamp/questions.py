@@ -1,4 +1,4 @@
-"""Questions about a scene with their true answers: the paper's q2 to q4, and two short ones that teach perception."""
+"""Questions with their true answers: the paper's q2 to q4, and two short ones that teach perception."""
 
 from collections.abc import Callable
 from random import Random

@@ -142,7 +142,8 @@ def _run_missing(
         except BrokenProcessPool:
             lost = " or ".join(f"{c.row} seeds {c.seeds[0]} to {c.seeds[-1]}" for c in running.values())
             raise InputError(
-                f"A worker died during {lost or 'a pause'}. Finished episodes are kept: resume with --out {folder}."
+                f"A worker died during {lost or 'a pause'}. "
+                f"Finished episodes are kept: resume with --out {folder}."
             ) from None
 
 

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 
 from palme_encoders.errors import InputError
 
-METRICS = "metrics.jsonl"
-
 
 def _series(path: Path) -> dict[str, list[tuple[int, float]]]:
     series = defaultdict(list)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import jinja2
 
 from palme_encoders.errors import InputError
-from palme_encoders.files import write_atomically
+from palme_encoders.files import METRICS, write_atomically
 from palme_experiments.evaluation.episode import Episode, read_episodes
 from palme_experiments.evaluation.job import RESULTS, Results
 from palme_experiments.reporting import formats, tables
-from palme_experiments.reporting.curves import METRICS, draw_curves
+from palme_experiments.reporting.curves import draw_curves
 from palme_experiments.reporting.tables import Table
 
 _SHOWN = {False: 20, True: 5}  # failures and successes that a cell opens, which bounds the page's size

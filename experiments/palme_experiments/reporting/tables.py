@@ -33,7 +33,8 @@ def conditions(results: Results) -> str:
 
 def rate(row: RowResult) -> str:
     low, high = row.ci95
-    return f"{row.successes / row.episodes:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
+    share = row.successes / row.episodes
+    return f"{share:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
 
 
 def _inputs(keys: Sequence[str]) -> str:

@@ -45,6 +45,11 @@ def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Mixture, Trainer
 
 def run_recipe(recipe: Recipe, folder: Path, until: int | None = None) -> None:
     """Trains to step `until`, by default the recipe's last. The same call resumes."""
+    if (folder / checkpoints.WEIGHTS).exists() and not any(folder.glob(f"{CHECKPOINTS}/*")):
+        raise palme.InputError(
+            f"{folder} holds a model but no checkpoint to resume from, and nothing is overwritten. "
+            "Choose a new folder."
+        )
     with claim(folder, RECIPE, recipe.model_dump(mode="json"), progress=f"{CHECKPOINTS}/*"):
         model, mixture, trainer = prepare(recipe, folder)
         train(

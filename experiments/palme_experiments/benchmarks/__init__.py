@@ -1,0 +1,1 @@
+"""`palme bench`: our speed beside installed peers, or beside a stated limit."""

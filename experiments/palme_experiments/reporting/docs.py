@@ -1,0 +1,34 @@
+"""Rewrites the tables in the docs from experiments/results/. Run it from the repository's root:
+
+python -m palme_experiments.reporting.docs
+"""
+
+import json
+import re
+from pathlib import Path
+
+from palme_experiments.evaluation.job import Results
+from palme_experiments.reporting import formats, tables
+
+_BLOCK = re.compile(r"(<!-- (success|failures|benchmarks): ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _table(kind: str, paths: list[Path]) -> tables.Table:
+    if kind == "benchmarks":
+        parts = [json.loads(path.read_bytes()) for path in paths]
+        return tables.benchmark_table(parts[0] | {"rows": [row for part in parts for row in part["rows"]]})
+    build = tables.success_table if kind == "success" else tables.failure_table
+    return build([Results.from_file(path) for path in paths])
+
+
+def with_current_tables(text: str, results: Path) -> str:
+    def rewrite(block: re.Match[str]) -> str:
+        table = _table(block[2], [results / f"{name}.json" for name in block[3].split()])
+        return block[1] + formats.markdown_table(table) + block[4]
+
+    return _BLOCK.sub(rewrite, text)
+
+
+if __name__ == "__main__":
+    for page in (Path("README.md"), *Path("docs").glob("*.md")):
+        page.write_text(with_current_tables(page.read_text("utf-8"), Path("experiments/results")), "utf-8")

@@ -1,0 +1,104 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+
+from palme import InputError
+from palme.decoding import Passes
+from palme.sentences import Row, collate
+from palme_envs.tamp.grammar import GRAMMAR
+from palme_policies.model_planner import ModelPlanner
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 2e-2)])
+def test_cached_logits_equal_uncached(make_toy, dtype, tolerance):
+    model = make_toy(encoders={})
+    model.network.set_attributes(compute_dtype=dtype)
+    passes, arrays = Passes.of(model.network)
+    row = Row()
+    row.append(np.random.default_rng(0).integers(310, 1000, 600).tolist())
+    whole = passes.logits(arrays, collate([row], 600, {}))[0]
+    _, cache = passes.prefill(arrays, collate([Row(row.tokens[:250], row.segments[:250])], 256, {}), 640)
+    for length in range(251, 601):
+        logits, cache = passes.extend(arrays, cache, np.array([row.tokens[length - 1]]))
+        if length in (255, 257, 600):
+            np.testing.assert_allclose(logits[0], whole[length - 1], atol=tolerance)
+
+
+def test_greedy_decoding_takes_the_likeliest_token(toy):
+    reply = toy.generate(["Once upon"], max_tokens=18)
+    row = toy.read("Once upon")
+    prompt_length = len(row)
+    row.append(reply.tokens)
+    scores = log_softmax(toy.network(collate([row], len(row), {}))[0, prompt_length - 1 : -1], -1)
+    assert reply.tokens == scores.argmax(-1).tolist()
+    assert (len(reply.tokens), reply.stop_reason) == (18, "max_tokens")
+    assert reply.log_probability == pytest.approx(scores.max(-1).sum(), abs=1e-3)
+
+
+def test_samples_follow_the_tempered_distribution(toy):
+    words = [" red", " blue", " green"]
+    grammar = {"start": dict.fromkeys(words, "end"), "end": {}}
+    replies = toy.generate_batch([["the"]] * 1024, 1, temperature=0.2, seed=1, grammar=grammar)
+    expected = softmax(toy.logits(["the"])[-1][[toy.tokenizer.encode(word)[0] for word in words]] / 0.2)
+    assert np.ptp(expected) > 0.2
+    np.testing.assert_allclose(
+        [np.mean([r.text == word for r in replies]) for word in words], expected, atol=0.05
+    )
+
+
+def test_sampling_repeats_with_its_seed(toy):
+    first, again, other = (toy.generate(["the"], 12, temperature=1.0, seed=seed).tokens for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_whatever_the_grammar_allows_parses(toy):
+    replies = toy.generate_batch([["the"]] * 32, 200, temperature=5.0, grammar=GRAMMAR.automaton)
+    assert len({reply.text for reply in replies}) > 15
+    for reply in replies:
+        assert reply.stop_reason == "end"
+        assert " " + GRAMMAR.print(GRAMMAR.parse(reply.text)) == reply.text
+        assert reply.tokens == toy.tokenizer.encode(reply.text)  # as training saw it
+
+
+@pytest.mark.parametrize(
+    ("grammar", "message"),
+    [
+        ({"start": {" a": "gone"}}, "gone"),
+        ({"start": {" a": "end", " a cube": "end"}, "end": {}}, "begins another"),
+    ],
+)
+def test_unusable_grammars(toy, grammar, message):
+    with pytest.raises(InputError, match=message):
+        toy.generate(["the"], grammar=grammar)
+
+
+def test_a_full_cache_stops_only_its_own_row(make_toy):
+    model = make_toy(encoders={}, context=32)
+    full, roomy = model.generate_batch([[" red" * 29], [" red"]], max_tokens=10)
+    assert (len(full.tokens), full.stop_reason) == (3, "context")
+    assert roomy.tokens == model.generate([" red"], max_tokens=10).tokens
+
+
+def test_half_a_plan_never_runs(make_toy):
+    planner = ModelPlanner(make_toy(encoders={}, context=32), GRAMMAR)
+    plan = planner.plan("red" + " red" * 28, {}, ())
+    assert plan.skills == ()
+    assert "context" in plan.refusal
+
+
+def test_fifty_lengths_compile_once_a_bucket(make_toy):
+    model, compiled = make_toy(encoders={}, layers=1), []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, _, **__: compiled.append(event) if event.endswith("backend_compile_duration") else None
+    )
+    counts = []
+    for _ in range(2):
+        for length in itertools.islice(range(1, 256, 5), 50):
+            model.generate([" red" * length], max_tokens=3)
+        counts.append(len(compiled))
+    jax.monitoring.clear_event_listeners()
+    assert 0 < counts[0] <= 2 * 3  # prefill and extend, at 64, 128 and 256 tokens
+    assert counts[1] == counts[0]

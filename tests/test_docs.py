@@ -1,0 +1,48 @@
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from palme_experiments.reporting.docs import with_current_tables
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "experiments/results"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/results.md"])
+def test_tables_come_from_the_stored_results(page):
+    text = page.read_text()
+    assert "<!-- end -->" in text
+    assert with_current_tables(text, RESULTS) == text
+
+
+def test_stored_results_come_from_the_bundled_weights(small):
+    results = [json.loads(path.read_text()) for path in RESULTS.glob("*.json")]
+    assert {r["model_hash"] for r in results if r.get("model") == "small" and r["model_hash"]} == {
+        small.hash()
+    }
+
+
+def test_the_architecture_examples(capsys):
+    for block in blocks("docs/architecture.md", "python"):
+        exec(block, {})
+    assert capsys.readouterr().out.endswith("done True\n")
+
+
+def test_the_training_example(cli):
+    exec(*blocks("docs/training.md", "python"), {})
+    assert cli.json("ask", "who are you", "--model", "runs/mine", "--max-tokens", 3)["text"]
+
+
+def test_the_plug_in_examples(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("mine.py").write_text("\n".join(blocks("docs/extending.md", "python")))
+    results = [cli.json(*shlex.split(command)[1:]) for command in blocks("docs/extending.md", "sh")]
+    assert [[row["successes"] for row in result["rows"]] for result in results] == [[2, 2], [2, 2], [8]]
