@@ -21,7 +21,7 @@ class DecoderConfig(Settings):
     head_size: int = Field(gt=0, multiple_of=2)
     vocabulary: PositiveInt
     context: PositiveInt
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 def _published(layers: int, width: int, heads: int) -> DecoderConfig:

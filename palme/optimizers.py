@@ -24,7 +24,7 @@ class OptimizerConfig(Settings):
     schedule: Literal["inverse-sqrt", "linear-decay"] = "inverse-sqrt"
     warmup_steps: NonNegativeInt = 0
     decay_fraction: float = Field(
-        0.7, gt=0, le=1
+        default=0.7, gt=0, le=1
     )  # the last part of the run, over which "linear-decay" falls
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat = 1.0

@@ -43,7 +43,8 @@ class Trainer:
         working = nnx.clone(module)
         working.set_attributes(compute_dtype=config.precision, raise_if_not_found=False)
         trained = nnx.All(nnx.Param, lambda path, _: not any(_within(path, part) for part in config.frozen))
-        self._graph, parameters, fixed = nnx.split(working, trained, ...)
+        self._graph = nnx.graphdef(working)
+        parameters, fixed = nnx.state(working, trained, ...)
         self._optimizer = config.optimizer.build(config.steps)
         parameters = jax.tree.map(jnp.copy, nnx.to_pure_dict(parameters))  # the step reuses their memory
         self.state = {"parameters": parameters, "optimizer": jax.jit(self._optimizer.init)(parameters)}

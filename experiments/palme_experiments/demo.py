@@ -11,9 +11,10 @@ from palme_experiments.reporting.terminal import print_table
 from palme_experiments.video import write_video
 from palme_policies import Agent
 
+# Options, seed, and the seed's own goal in plain words.
 _EPISODES = (
-    ({"task": "p2", "cubes": 5}, 0, ""),
-    ({"task": "p1", "cubes": 4, "disturb": True}, 1, ""),
+    ({"task": "p2", "cubes": 5}, 0, "put the pink cube on the yellow one"),
+    ({"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
     ({"task": "free"}, 2, "juggle the cubes"),
 )
 _TABLE = ("p1", "p2", "p2-executed")

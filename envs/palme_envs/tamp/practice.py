@@ -76,8 +76,11 @@ def draw_history(layout: Layout, random: Random) -> list[str]:
     return [print_skill(skill) for skill in skills]
 
 
-def scatter_filler(template: str, random: Random) -> str:
-    """Adds words that say nothing and drops a few, so that no fixed sentence shape can be relied on."""
+def scatter_filler(template: str, random: Random, stray_words: float = 0.0) -> str:
+    """Adds words that say nothing and drops a few, so that no fixed sentence shape can be relied on.
+
+    `stray_words` is the share of filler runs with a word from refused requests, here in a harmless place.
+    """
     filler = wordings.word_list("filler")
     words = [word for word in template.split() if word not in filler or random.random() > 0.1]
     if "_" not in words:
@@ -90,5 +93,8 @@ def scatter_filler(template: str, random: Random) -> str:
         # Never last in its run, where it could be taken for the verb of what follows.
         if word == "_" and len(run) > 1 and random.random() < 0.3:
             run[random.randrange(len(run) - 1)] = requests.made_up_word(random)
+        if stray_words and len(run) > 1 and random.random() < stray_words:
+            stray = random.choice(wordings.word_list(random.choice(("verbs", "things"))))
+            run[random.randrange(len(run) - 1)] = stray
         text += run
     return " ".join(text).replace(" ,", ",").replace(" .", ".").replace(" :", ":") or template

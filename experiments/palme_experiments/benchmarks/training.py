@@ -12,6 +12,7 @@ from palme import Model
 from palme.mixtures import TrainingBatch
 from palme.sentences import PADDING, PREFIX
 from palme.training import steps
+from palme_encoders.vit import ViT
 from palme_experiments.benchmarks import peers
 from palme_experiments.benchmarks.measure import Row, matrix_rate, row
 from palme_experiments.training.recipe import read_recipe
@@ -28,6 +29,7 @@ def _kernel_sizes(model: Model, prefix: str) -> int:
 def _image_products(model: Model, name: str) -> int:
     """Multiplications for one image, but for the small ones inside attention."""
     encoder, prefix = model.network.encoders[name], f"encoders.{name}."
+    assert isinstance(encoder, ViT)
     positions, products = math.prod(encoder.config.image_size), 0
     for index, stage in enumerate(encoder.config.stem):
         positions //= stage.stride**2
@@ -58,14 +60,14 @@ def useful_flops(model: Model, batch: TrainingBatch) -> float:
 def measure() -> list[Row]:
     recipe = read_recipe("small")
     with tempfile.TemporaryDirectory() as folder:
-        model, mixture, trainer = prepare(recipe, Path(folder))
-        list(steps(trainer, mixture.batch, 0, _WARM_UP))
+        model, batch_at, trainer = prepare(recipe, Path(folder))
+        list(steps(trainer, batch_at, 0, _WARM_UP))
         before = matrix_rate("float32")
         start = time.perf_counter()
-        list(steps(trainer, mixture.batch, _WARM_UP, _WARM_UP + _TIMED))
+        list(steps(trainer, batch_at, _WARM_UP, _WARM_UP + _TIMED))
         jax.block_until_ready(trainer.state)
         elapsed = time.perf_counter() - start
-        batches = [mixture.batch(_WARM_UP + step) for step in range(_TIMED)]
+        batches = [batch_at(_WARM_UP + step) for step in range(_TIMED)]
     rate = sum(useful_flops(model, batch) for batch in batches) / elapsed / 1e9
     name = "training small, data feed included"
     rows = [

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from matplotlib import colormaps, cycler
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from palme_encoders.errors import InputError
@@ -30,7 +30,7 @@ def draw_curves(path: Path, title: str) -> bytes:
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     figure.suptitle(title, parse_math=False)
     losses, scores = figure.subplots(1, 2)
-    scores.set_prop_cycle(cycler(color=[colormaps["tab20"](index) for index in range(20)]))
+    scores.set_prop_cycle(color=[colormaps["tab20"](index) for index in range(20)])
     for axes, prefix, marker in ((losses, "loss/", ""), (scores, "validation/", ".")):
         names = [name for name in series if name.startswith(prefix)]
         lines = [axes.plot(*zip(*series[name], strict=True), marker=marker)[0] for name in names]

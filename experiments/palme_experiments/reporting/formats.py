@@ -18,7 +18,7 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
-_LATEX_WRAPS_OVER = 12  # characters
+_LATEX_WIDEST, _LATEX_LINE = 45, 170  # characters in a column before it wraps, and across the page
 
 
 def _one_line(text: str) -> str:
@@ -48,14 +48,15 @@ def _latex_text(text: str) -> str:
 
 def _latex_table(table: Table) -> str:
     columns = zip(table.header, *table.rows, strict=True)
-    kinds = "".join("Y" if max(map(len, column)) > _LATEX_WRAPS_OVER else "l" for column in columns)
+    widths = [min(max(map(len, column)), _LATEX_WIDEST) + 4 for column in columns]
+    kinds = "".join(f"L{{{width / max(sum(widths), _LATEX_LINE):.3f}}}" for width in widths)
     header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (table.header, *table.rows))
     return "\n".join(
         [
             rf"\subsection*{{{_latex_text(table.title)}}}",
-            rf"\begin{{xltabular}}{{\linewidth}}{{{kinds}}}",
+            rf"\begin{{longtable}}[l]{{{kinds}}}",
             *(r"\toprule", header, r"\midrule\endhead", *rows, r"\bottomrule"),
-            r"\end{xltabular}",
+            r"\end{longtable}",
             r"\noindent " + " ".join(map(_latex_text, table.notes)),
         ]
     )
@@ -64,8 +65,8 @@ def _latex_table(table: Table) -> str:
 def latex(tables: Sequence[Table], pictures: Sequence[str]) -> str:
     preamble = r"""\documentclass{article}
 \usepackage[landscape,margin=15mm]{geometry}
-\usepackage{booktabs,graphicx,xltabular}
-\newcolumntype{Y}{>{\raggedright\arraybackslash}X}
+\usepackage{array,booktabs,graphicx,longtable}
+\newcolumntype{L}[1]{>{\raggedright\arraybackslash}p{\dimexpr#1\linewidth-2\tabcolsep}}
 \begin{document}\small"""
     figures = (rf"\noindent\includegraphics[width=\linewidth]{{{name}}}" for name in pictures)
     return "\n\n".join([preamble, *map(_latex_table, tables), *figures, "\\end{document}\n"])

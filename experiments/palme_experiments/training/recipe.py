@@ -3,9 +3,9 @@
 import tomllib
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from palme import PRESETS, InputError, ModelConfig
 from palme.trainer import TrainingConfig
@@ -21,11 +21,25 @@ class BatchConfig(Settings):
     validation_batches: PositiveInt = 2  # for each validation set
 
 
+class Phase(Settings):
+    """Other settings for the recipe's sources, for the steps after `after`."""
+
+    after: PositiveInt
+    sources: dict[str, TampSourceConfig]
+
+
 class Recipe(Settings):
     model: ModelConfig | str  # a new model, or the name or folder of one to continue from
     batch: BatchConfig = BatchConfig()
     training: TrainingConfig
     sources: dict[str, TampSourceConfig] = Field(min_length=1)
+    phases: tuple[Phase, ...] = ()
+
+    @model_validator(mode="after")
+    def _phases_change_known_sources(self) -> Self:
+        if unknown := {name for phase in self.phases for name in phase.sources} - self.sources.keys():
+            raise ValueError(f"a phase names the unknown source(s) {', '.join(sorted(unknown))}")
+        return self
 
     @field_validator("model", mode="before")
     @classmethod

@@ -10,37 +10,46 @@ from flax import nnx
 import palme
 from palme import checkpoints
 from palme.loss import answer_loss, answers_right
-from palme.mixtures import Mixture, pack
+from palme.mixtures import Mixture, TrainingBatch, pack
 from palme.trainer import Trainer
 from palme.training import CHECKPOINTS, train
 from palme_encoders.state import StateEncoder
 from palme_experiments.folders import claim
 from palme_experiments.training.recipe import Recipe
-from palme_experiments.training.tamp_source import TampSource
+from palme_experiments.training.tamp_source import TampSource, TampSourceConfig
 from palme_experiments.training.vocabulary import train_tokenizer
 
 RECIPE = "recipe.json"
 _STATISTICS_SAMPLE = 512
 
 
-def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Mixture, Trainer]:
-    sources = _sources(recipe, folder)
+def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], TrainingBatch], Trainer]:
+    """The model, each step's batch, and the trainer."""
     if isinstance(recipe.model, str):
         model = palme.load(recipe.model)
     else:
         tokenizer = train_tokenizer(recipe.model.decoder.vocabulary)
         model = palme.Model.create(recipe.model, tokenizer, recipe.training.seed)
+    changes = {0: {}} | {phase.after: phase.sources for phase in recipe.phases}
+    mixtures = {
+        step: _mixture(recipe, model, _sources(recipe.sources | changes[step], folder)) for step in changes
+    }
+    if not isinstance(recipe.model, str):
+        _fit_statistics(model, mixtures[0])
+    trainer = Trainer(model.network, functools.partial(answer_loss, mixtures[0].names), recipe.training)
+    return (
+        model,
+        lambda step: mixtures[max(start for start in mixtures if start <= step)].batch(step),
+        trainer,
+    )
+
+
+def _mixture(recipe: Recipe, model: palme.Model, sources: Mapping[str, TampSource]) -> Mixture:
     weighted = {name: (source, source.config.weight) for name, source in sources.items()}
     mixture = Mixture(weighted, model, recipe.batch.rows, recipe.batch.length, recipe.training.seed)
     for source in sources.values():  # a missing encoder or a short row shows now, not in mid-run
         pack(source.example(0, recipe.training.seed), model, recipe.batch.length)
-    if not isinstance(recipe.model, str):
-        _fit_statistics(model, mixture)
-    return (
-        model,
-        mixture,
-        Trainer(model.network, functools.partial(answer_loss, mixture.names), recipe.training),
-    )
+    return mixture
 
 
 def run_recipe(recipe: Recipe, folder: Path, until: int | None = None) -> None:
@@ -51,19 +60,19 @@ def run_recipe(recipe: Recipe, folder: Path, until: int | None = None) -> None:
             "Choose a new folder."
         )
     with claim(folder, RECIPE, recipe.model_dump(mode="json"), progress=f"{CHECKPOINTS}/*"):
-        model, mixture, trainer = prepare(recipe, folder)
+        model, batches, trainer = prepare(recipe, folder)
         train(
             trainer,
-            mixture.batch,
+            batches,
             folder,
             until,
-            _validation(recipe, model, _sources(recipe, folder)),
+            _validation(recipe, model, _sources(recipe.sources, folder)),
             lambda: checkpoints.save(model, folder, recipe.training.precision, overwrite=True),
         )
 
 
-def _sources(recipe: Recipe, folder: Path) -> dict[str, TampSource]:
-    return {name: TampSource(config, folder / "scenes") for name, config in recipe.sources.items()}
+def _sources(configs: Mapping[str, TampSourceConfig], folder: Path) -> dict[str, TampSource]:
+    return {name: TampSource(config, folder / "scenes") for name, config in configs.items()}
 
 
 def _fit_statistics(model: palme.Model, mixture: Mixture) -> None:

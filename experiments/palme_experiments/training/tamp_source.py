@@ -1,7 +1,7 @@
 """TAMP examples: one scene, and as many questions about it as a row holds."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -31,8 +31,11 @@ class TampSourceConfig(Settings):
     scenes: PositiveInt = 96_000
     cubes: tuple[int, int] = DEFAULT_CUBES
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
-    plain: float = Field(0.1, ge=0, le=1)  # the share of requests in the paper's one wording
-    filler: float = Field(0.0, ge=0, le=1)  # the share of the others that get words which say nothing
+    plain: float = Field(default=0.1, ge=0, le=1)  # the share of requests in the paper's one wording
+    filler: float = Field(default=0.0, ge=0, le=1)  # the share of the others that get words which say nothing
+    stray_words: float = Field(
+        default=0.0, ge=0, le=1
+    )  # the share of that filler with a word from refused requests
 
     @field_validator("tasks")
     @classmethod
@@ -52,15 +55,10 @@ def _typed(text: str, random: Random) -> str:
 
 
 def draw_pairs(
-    scene: Scene,
-    tasks: Mapping[str, float],
-    random: Random,
-    plain: float = 0.0,
-    filler: float = 0.0,
-    wordings: str = "train",
+    scene: Scene, config: TampSourceConfig, random: Random, wordings: str = "train"
 ) -> Iterator[Pair]:
     """Endless, unless the scene allows none of the tasks."""
-    names, weights = list(tasks), list(itertools.accumulate(tasks.values()))
+    names, weights = list(config.tasks), list(itertools.accumulate(config.tasks.values()))
     failed = 0
     while failed < _MAX_FAILED_DRAWS:
         task = random.choices(names, cum_weights=weights)[0]
@@ -72,12 +70,13 @@ def draw_pairs(
                 continue
             text, answer = question
         else:
-            is_plain = random.random() < plain
-            is_padded = not is_plain and random.random() < filler
+            is_plain = random.random() < config.plain
+            is_padded = not is_plain and random.random() < config.filler
             split = "paper" if is_plain else "loose" if is_padded and random.random() < 0.5 else wordings
             request = practice.REQUESTS[task](scene.layout, random, split)
             if is_padded:
-                request = request._replace(template=practice.scatter_filler(request.template, random))
+                padded = practice.scatter_filler(request.template, random, config.stray_words)
+                request = request._replace(template=padded)
             if random.random() < (0.6 if scene.held else 0.25):
                 history = practice.draw_history(scene.layout, random)
             text, answer = request.text(random), GRAMMAR.print(request.reply)
@@ -102,9 +101,7 @@ class TampSource:
         state = shard["state"][item]
         observations = {"rgb": [shard["rgb"][item]], "state": [State(state)], "nothing": []}[config.observe]
         random = Random(f"{seed} {index} {config.observe}")
-        pairs = draw_pairs(
-            Scene.from_state(state), config.tasks, random, config.plain, config.filler, self.wordings
-        )
+        pairs = draw_pairs(Scene.from_state(state), config, random, self.wordings)
         return Example(prompts.prefix(observations), spare=pairs)
 
     def validation_sets(self) -> dict[str, "TampSource"]:

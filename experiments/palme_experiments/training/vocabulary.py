@@ -12,7 +12,7 @@ from palme_envs.tamp import wordings
 from palme_envs.tamp.practice import draw_moment
 from palme_envs.tamp.problems import DEFAULT_CUBES
 from palme_envs.tamp.questions import QUESTIONS
-from palme_experiments.training.tamp_source import draw_pairs
+from palme_experiments.training.tamp_source import TampSourceConfig, draw_pairs
 from palme_policies.prompts import ANSWER
 
 # Fixed runs of words are single pieces. That halves a plan's tokens, for training and decoding alike.
@@ -33,10 +33,11 @@ def other_robots_text() -> list[str]:
 
 
 def _sample(tasks: dict[str, float], scenes: int) -> list[str]:
+    config = TampSourceConfig(type="tamp", tasks=tasks, plain=0.0)
     return [
         pair.question + pair.answer
         for seed in scene_seeds("train", scenes)
-        for pair in itertools.islice(draw_pairs(draw_moment(seed, DEFAULT_CUBES), tasks, Random(seed)), 5)
+        for pair in itertools.islice(draw_pairs(draw_moment(seed, DEFAULT_CUBES), config, Random(seed)), 5)
     ]
 
 
