@@ -37,19 +37,18 @@ def save(model: Model, folder: str | Path, dtype: str = "float32", overwrite: bo
 
 
 def load(name: str | Path) -> Model:
-    """A bundled model by its name, or a folder that `save` or `palme train` wrote."""
+    """A folder that `save` or `palme train` wrote, or else a bundled model of that name."""
     bundled = sorted(path.parent.name for path in BUNDLED.glob(f"*/{CONFIG}"))
-    folder = BUNDLED / name if name in bundled else Path(name).expanduser()
+    folder = Path(name).expanduser()
+    if name in bundled and not (folder / CONFIG).exists():
+        folder = BUNDLED / name
     if not folder.is_dir():
         raise InputError(f"{str(name)!r} is neither a folder nor a bundled model ({', '.join(bundled)}).")
     for file in (CONFIG, TOKENIZER, WEIGHTS):
         if not (folder / file).is_file():
             raise InputError(f"{folder} is not a whole model: it has no {file}.")
     config = _read_config(folder / CONFIG)
-    try:
-        tokenizer = Tokenizer((folder / TOKENIZER).read_bytes())
-    except RuntimeError:
-        raise InputError(f"{folder / TOKENIZER} is damaged: it is not a SentencePiece model.") from None
+    tokenizer = read_tokenizer(folder / TOKENIZER)
     try:
         with safetensors.safe_open(folder / WEIGHTS, "numpy") as weights:
             tensors = {name: weights.get_tensor(name) for name in weights.offset_keys()}
@@ -60,6 +59,13 @@ def load(name: str | Path) -> Model:
     if stored_hash not in (None, model.hash()):
         raise InputError(f"{folder} is damaged: {WEIGHTS} or {TOKENIZER} has changed since it was saved.")
     return model
+
+
+def read_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer(path.read_bytes())
+    except RuntimeError:
+        raise InputError(f"{path} is damaged: it is not a SentencePiece model.") from None
 
 
 def _read_config(path: Path) -> ModelConfig:

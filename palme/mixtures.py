@@ -84,7 +84,7 @@ class Mixture:
     def __init__(
         self, sources: Mapping[str, tuple[Source, float]], model: Model, rows: int, length: int, seed: int = 0
     ) -> None:
-        """`sources` maps a name to a source and its weight. A batch has `rows` examples of `length` tokens."""
+        """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens."""
         if not sources:
             raise InputError("A mixture needs at least one source.")
         for name, (_, weight) in sources.items():

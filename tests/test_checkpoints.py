@@ -97,3 +97,9 @@ def test_saving_never_replaces_a_model_unasked(make_toy, toy, saved):
     with pytest.raises(InputError, match="already holds"):
         palme.save(make_toy(seed=1), saved)
     assert palme.load(saved).hash() == toy.hash()
+
+
+def test_a_trained_folder_wins_over_the_bundled_model_of_its_name(toy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    palme.save(toy, "small")
+    assert palme.load("small").hash() == toy.hash()

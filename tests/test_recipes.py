@@ -8,6 +8,7 @@ import pytest
 
 import palme
 from palme_experiments.training.recipe import bundled_recipes, read_recipe
+from palme_experiments.training.run import prepare
 
 RECIPE = """
 [model]
@@ -105,4 +106,14 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
 def test_the_bundled_model_has_the_shape_and_tokenizer_of_its_recipe(small, tokenizer):
     assert {name: read_recipe(name) for name in bundled_recipes()}["small"].model == small.config
     text = "put the red cube on the pentagon, then grasp the green object"
-    assert len(small.tokenizer.encode(text)) == len(tokenizer.encode(text))
+    assert small.tokenizer.encode(text) == tokenizer.encode(text)
+
+
+def test_a_phase_changes_only_the_steps_after_it(tmp_path):
+    phase = '[[phases]]\nafter = 2\nsources.pixels = { type = "tamp", scenes = 5, tasks = { q4 = 1 } }'
+    (tmp_path / "r.toml").write_text(RECIPE + phase)
+    model, batch_at, _ = prepare(read_recipe(str(tmp_path / "r.toml")), tmp_path)
+    texts = [model.tokenizer.decode(batch_at(steps_done).inputs.tokens.ravel()) for steps_done in range(4)]
+    assert [("below" in text, "possible" in text) for text in texts] == [(True, False)] * 2 + [
+        (False, True)
+    ] * 2

@@ -38,6 +38,12 @@ def _draw_goal(layout: Layout, task: str, random: Random) -> Goal:
     goals = (
         [Goal(name, TABLE) for name in layout.names] if task == "unstack" else possible_goals(layout, task)
     )
+    if task == "p2-lookalike":  # both cubes are in piles, so only a close look tells whether the goal holds
+        alike = [
+            g for g in goals if layout.support(g.cube) not in (TABLE, None) and layout.above(g.onto or TABLE)
+        ]
+        unreached = [goal for goal in alike if not goal.holds_in(layout)]
+        return random.choice((unreached if random.random() < 0.4 else alike) or alike or goals)
     chance = random.random()
     if chance < 0.15:
         goals = [goal for goal in goals if goal.holds_in(layout)] or goals
@@ -55,7 +61,7 @@ def possible_request(task: str, layout: Layout, random: Random, split: str) -> r
 
 # Each takes a layout, a random generator and the split of the wordings.
 REQUESTS: dict[str, Callable[[Layout, Random, str], requests.Request]] = {
-    **{task: functools.partial(possible_request, task) for task in ("p1", "p2", "unstack")},
+    **{task: functools.partial(possible_request, task) for task in ("p1", "p2", "p2-lookalike", "unstack")},
     "absent-object": requests.absent_object,
     "unknown-skill": requests.unknown_skill,
 }

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import inspect
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -25,7 +26,7 @@ from palme_experiments.evaluation.statistics import wilson
 from palme_experiments.evaluation.suites import ExecutedRow, find_suite
 from palme_experiments.evaluation.worker import CHUNK, Parts
 from palme_experiments.folders import claim, new_folder
-from palme_policies.loading import resolve
+from palme_policies.loading import load_robot, resolve
 
 _PACKAGES = ("palme-jax", "jax", "flax", "pybullet", "numpy")
 
@@ -45,7 +46,8 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
     workers = available_cores() if workers is None else workers
     if workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
-    find_suite(job.suite)
+    sizes = [job.episodes or row.episodes for row in find_suite(job.suite).rows.values()]
+    workers = min(workers, sum(math.ceil(size / CHUNK) for size in sizes))
     with worker_pool(workers) as pool:
         try:
             # One call a worker, so that they all load the model at once.
@@ -168,7 +170,8 @@ def _summarise(folder: Path, row: str, seeds: range) -> RowResult:
 
 def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) -> list[Results]:
     """The job, then the no-image, oracle and no-op planners on the same scenes, each in a subfolder."""
-    baselines = ["blind"] * job.uses_model + ["oracle", "noop"]
+    has_oracle = load_robot(find_suite(job.suite).environment).oracle is not None
+    baselines = ["blind"] * job.uses_model + ["oracle"] * has_oracle + ["noop"]
     results = [evaluate(job, folder / "evaluated", workers)[0]]
     for planner in baselines:
         if planner != job.planner:

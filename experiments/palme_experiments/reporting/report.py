@@ -2,6 +2,7 @@
 
 import base64
 import os
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from importlib import resources
@@ -80,7 +81,14 @@ def _group_tables(runs: Sequence[Run], cells: list[Cell]) -> list[tuple[Table, L
             title = f"{run.label}: {row.task}, {conditions}"
             cells.append(Cell(anchor, title, os.path.relpath(run.folder), row.episodes, episodes))
             examples += [
-                [run.label, row.task, str(e.seed), e.goal, "; ".join(_replies(e)), e.cause]
+                [
+                    run.label,
+                    row.task,
+                    str(e.seed),
+                    e.goal,
+                    textwrap.shorten("; ".join(_replies(e)), 160),
+                    e.cause,
+                ]
                 for e in episodes[:_EXAMPLES]
                 if e.cause and run.results.planner not in ("noop", "random", "blind")
             ]

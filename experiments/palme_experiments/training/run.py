@@ -28,7 +28,9 @@ def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], 
     if isinstance(recipe.model, str):
         model = palme.load(recipe.model)
     else:
-        tokenizer = train_tokenizer(recipe.model.decoder.vocabulary)
+        # A resumed run keeps the pieces that its weights were trained on.
+        stored, size = folder / checkpoints.TOKENIZER, recipe.model.decoder.vocabulary
+        tokenizer = checkpoints.read_tokenizer(stored) if stored.exists() else train_tokenizer(size)
         model = palme.Model.create(recipe.model, tokenizer, recipe.training.seed)
     changes = {0: {}} | {phase.after: phase.sources for phase in recipe.phases}
     mixtures = {
