@@ -18,4 +18,10 @@ for planner in blind oracle noop; do
     measure "language-$planner" tamp-language --planner "$planner"
     measure "disturbed-$planner" tamp --planner "$planner" --disturb --skip-blame
 done
+
+export PYTHONPATH=tests  # the planted faults
+executed=(--rows p1-executed p2-executed --episodes 24)
+measure blame-stop tamp --planner plug_ins:StopsEarly "${executed[@]}"
+measure blame-planner tamp --planner plug_ins:IgnoresObstacles "${executed[@]}"
+measure blame-policy tamp --planner oracle --policy plug_ins:Misses "${executed[@]}"
 python -m palme_experiments.reporting.docs
