@@ -13,6 +13,8 @@ measure tamp-small tamp
 measure language-small tamp-language
 measure disturbed-small tamp --disturb
 measure disturbed-open-loop tamp --disturb --open-loop --skip-blame
+measure tamp-6-small tamp-6 --rows q2 q3 q4 p1 p2
+measure tamp-8-small tamp-8 --rows q2 q3 q4 p1 p2
 for planner in blind oracle noop; do
     measure "tamp-$planner" tamp --planner "$planner" --skip-blame
     measure "language-$planner" tamp-language --planner "$planner"
