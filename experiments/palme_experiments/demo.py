@@ -17,8 +17,8 @@ _EPISODES = (
     ({"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
     ({"task": "free"}, 2, "juggle the cubes"),
 )
-_TABLE = ("p1", "p2", "p2-executed")
-_TABLE_EPISODES = 16
+_TABLE = ("p1", "p2")  # executed rows keep eight simulators open, which would double the memory
+_TABLE_EPISODES = 100
 
 
 def demo(model: str) -> Path:

@@ -32,7 +32,7 @@ def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], 
         stored, size = folder / checkpoints.TOKENIZER, recipe.model.decoder.vocabulary
         tokenizer = checkpoints.read_tokenizer(stored) if stored.exists() else train_tokenizer(size)
         model = palme.Model.create(recipe.model, tokenizer, recipe.training.seed)
-    changes = {0: {}} | {phase.after: phase.sources for phase in recipe.phases}
+    changes = {0: recipe.sources} | {phase.after: phase.sources for phase in recipe.phases}
     mixtures = {
         step: _mixture(recipe, model, _sources(recipe.sources | changes[step], folder)) for step in changes
     }
