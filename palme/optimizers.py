@@ -68,7 +68,7 @@ def _kernels(parameters: Any) -> Any:
 def _orthogonalised(update: Array) -> Array:
     """Newton-Schulz iterations that bring every singular value near 1.
 
-    In bfloat16, which is precise enough and on CPUs takes half the time of Optax's float32 version.
+    In bfloat16, which is precise enough and on CPUs faster than Optax's float32 version.
     """
     inputs, outputs = update.shape
     x = update / (jnp.linalg.norm(update) + 1e-8)
