@@ -117,3 +117,18 @@ def test_a_phase_changes_only_the_steps_after_it(tmp_path):
     assert [("below" in text, "possible" in text) for text in texts] == [(True, False)] * 2 + [
         (False, True)
     ] * 2
+
+
+def test_a_later_phase_keeps_what_an_earlier_one_changed(tmp_path):
+    phases = """
+[[phases]]
+after = 2
+sources.poses = { type = "tamp", observe = "state", scenes = 5, tasks = { locate = 1 } }
+[[phases]]
+after = 1
+sources.pixels = { type = "tamp", scenes = 5, tasks = { q4 = 1 } }
+"""
+    (tmp_path / "r.toml").write_text(RECIPE + phases)
+    model, batch_at, _ = prepare(read_recipe(str(tmp_path / "r.toml")), tmp_path)
+    text = model.tokenizer.decode(batch_at(2).inputs.tokens.ravel()).lower()
+    assert ("possible" in text, "where is" in text, "below" in text) == (True, True, False)

@@ -32,10 +32,11 @@ def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], 
         stored, size = folder / checkpoints.TOKENIZER, recipe.model.decoder.vocabulary
         tokenizer = checkpoints.read_tokenizer(stored) if stored.exists() else train_tokenizer(size)
         model = palme.Model.create(recipe.model, tokenizer, recipe.training.seed)
-    changes = {0: recipe.sources} | {phase.after: phase.sources for phase in recipe.phases}
-    mixtures = {
-        step: _mixture(recipe, model, _sources(recipe.sources | changes[step], folder)) for step in changes
-    }
+    configs = recipe.sources
+    mixtures = {0: _mixture(recipe, model, _sources(configs, folder))}
+    for phase in sorted(recipe.phases, key=lambda phase: phase.after):
+        configs = configs | phase.sources
+        mixtures[phase.after] = _mixture(recipe, model, _sources(configs, folder))
     if not isinstance(recipe.model, str):
         _fit_statistics(model, mixtures[0])
     trainer = Trainer(model.network, functools.partial(answer_loss, mixtures[0].names), recipe.training)
