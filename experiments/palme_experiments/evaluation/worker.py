@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 
 from palme_envs.grammar import Plan
+from palme_envs.tamp.stage import Stage
 from palme_experiments.evaluation.blame import blame
 from palme_experiments.evaluation.episode import Decision, Episode, png, to_lines
 from palme_experiments.evaluation.job import Job
@@ -22,9 +23,6 @@ from palme_policies import Agent, Query
 from palme_policies.interfaces import declared
 from palme_policies.loading import load_planner, load_policy, load_robot
 from palme_policies.planners import plan_all
-
-if TYPE_CHECKING:
-    from palme_envs.tamp.stage import Stage
 
 CHUNK = 8  # episodes that share the planner's batches, which are always padded to this size
 
@@ -58,9 +56,7 @@ class Worker:
         )
 
     @functools.cached_property
-    def _stage(self) -> "Stage":
-        from palme_envs.tamp.stage import Stage
-
+    def _stage(self) -> Stage:
         return Stage()
 
     def _ask(self, row: StillRow, seeds: Sequence[int]) -> list[Episode]:
