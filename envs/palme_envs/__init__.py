@@ -3,3 +3,4 @@
 import gymnasium
 
 gymnasium.register("palme/Tamp-v0", entry_point="palme_envs.tamp.env:TampEnv")
+gymnasium.register("palme/LanguageTable-v0", entry_point="palme_envs.language_table.env:LanguageTableEnv")

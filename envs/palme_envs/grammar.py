@@ -6,6 +6,9 @@ from typing import Protocol
 
 # state -> {phrase: next state}. Text starts in "start" and may end in a state with no phrases.
 Automaton = Mapping[str, Mapping[str, str]]
+NO_SKILL = "I have no skill for that"
+NO_SUCH_OBJECT = "there is no such object"
+DONE, REFUSE = "Done.", "I cannot: "
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,20 @@ class Plan:
     refusal: str | None = None
     prompt: str | None = None
     confidence: float | None = None
+
+
+def print_ending(plan: Plan) -> str | None:
+    """A refusal or "done", which read the same for every robot; None for a plan with skills."""
+    if plan.refusal:
+        return f"{REFUSE}{plan.refusal}."
+    return None if plan.skills else DONE
+
+
+def parse_ending(text: str) -> Plan | None:
+    text = text.strip()
+    if text.startswith(REFUSE):
+        return Plan(refusal=text.removeprefix(REFUSE).removesuffix("."))
+    return Plan() if text == DONE else None
 
 
 class SkillGrammar(Protocol):

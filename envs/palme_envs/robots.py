@@ -2,12 +2,17 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
 
 from palme_envs.grammar import Plan, SkillGrammar
+from palme_envs.language_table import goals as table_goals
+from palme_envs.language_table import grammar as table_grammar
+from palme_envs.language_table import oracle as table_oracle
+from palme_envs.language_table.skills import MAX_COMMANDS, STEPS_A_COMMAND, Pusher, PushSkills, ScriptedPusher
+from palme_envs.language_table.upstream import make_upstream
 from palme_envs.tamp import oracle, skills
 from palme_envs.tamp.grammar import GRAMMAR
 
@@ -25,8 +30,28 @@ class Robot:
     oracle: Callable[[Mapping[str, Any]], Plan] | None = None
     oracle_inputs: tuple[str, ...] = ()
     frames_on_demand: bool = False  # the environment takes frames=False, and has frame()
+    history: int = 2  # how many of its last skills a model is told; the image shows the rest
+    pusher_policy: Callable[[Pusher], Any] | None = None  # makes a policy of a learned pusher
+    one_skill: bool = False  # a goal is a single skill: no planner runs, and reaching it ends the episode
 
 
+def _language_table(steps: int | None) -> Robot:
+    return Robot(
+        environment=functools.partial(gymnasium.make, "palme/LanguageTable-v0", disable_env_checker=True),
+        tasks=("sort", "closest", "group", "line"),
+        action_size=2,
+        scripted_policy=lambda: PushSkills(ScriptedPusher(), steps),
+        max_skills=MAX_COMMANDS,
+        grammar=table_grammar.GRAMMAR,
+        oracle=table_oracle.plan,
+        oracle_inputs=table_oracle.INPUTS,
+        frames_on_demand=True,
+        history=1,
+        pusher_policy=functools.partial(PushSkills, steps=steps),
+    )
+
+
+_PUSH = replace(_language_table(None), tasks=table_goals.FAMILIES, one_skill=True)
 ROBOTS = {
     "tamp": Robot(
         environment=functools.partial(gymnasium.make, "palme/Tamp-v0", disable_env_checker=True),
@@ -38,4 +63,7 @@ ROBOTS = {
         oracle_inputs=oracle.INPUTS,
         frames_on_demand=True,
     ),
+    "language-table": _language_table(STEPS_A_COMMAND),
+    "push": _PUSH,
+    "push-upstream": replace(_PUSH, environment=make_upstream, oracle=None, frames_on_demand=False),
 }

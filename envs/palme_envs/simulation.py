@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from palme_envs.camera import Camera
+from palme_envs.camera import Camera, Point
 
 
 def _import_without_banner() -> ModuleType:
@@ -27,10 +27,28 @@ def _import_without_banner() -> ModuleType:
 pybullet = _import_without_banner()
 
 
+class Light(NamedTuple):
+    direction: Point
+    ambient: float
+    diffuse: float
+    specular: float = 0.0
+
+
+_DAYLIGHT = Light((1.0, 0.5, 2.5), 0.55, 0.45)
+_FAR = 4.0
+Window = tuple[int, int, int, int]  # left, top, width and height, in pixels
+
+
 class Picture(NamedTuple):
     rgb: np.ndarray
     depth: np.ndarray
     bodies: np.ndarray  # the body seen at each pixel, or -1
+
+
+def _call(close: weakref.finalize, client: int, function: Any, *arguments: Any, **options: Any) -> Any:
+    if not close.alive:
+        raise RuntimeError("The environment is closed.")
+    return function(*arguments, **options, physicsClientId=client)
 
 
 class Simulation:
@@ -42,24 +60,35 @@ class Simulation:
         self.close = weakref.finalize(self, pybullet.disconnect, self._client)
 
     def __getattr__(self, name: str) -> Any:
-        return functools.partial(self._call, getattr(pybullet, name))
+        bound = self.__dict__[name] = functools.partial(
+            _call, self.close, self._client, getattr(pybullet, name)
+        )
+        return bound
 
-    def _call(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        if not self.close.alive:
-            raise RuntimeError("The environment is closed.")
-        return function(*arguments, **options, physicsClientId=self._client)
-
-    def photograph(self, camera: Camera, size: tuple[int, int]) -> Picture:
-        width, height = size
+    def photograph(
+        self, camera: Camera, size: tuple[int, int], light: Light = _DAYLIGHT, window: Window | None = None
+    ) -> Picture:
+        """With a `window`, only those pixels of the frame are drawn."""
+        left, top, width, height = window or (0, 0, *size)
+        if window:
+            pixel = camera.near / camera.focal_length(size[1])
+            x, y = (left - size[0] / 2) * pixel, (size[1] / 2 - top) * pixel
+            lens = pybullet.computeProjectionMatrix(
+                x, x + width * pixel, y - height * pixel, y, camera.near, _FAR
+            )
+        else:
+            lens = pybullet.computeProjectionMatrixFOV(
+                camera.vertical_fov_degrees, width / height, camera.near, _FAR
+            )
         _, _, rgba, depth, bodies = self.getCameraImage(
             width,
             height,
             pybullet.computeViewMatrix(camera.eye, camera.target, (0, 0, 1)),
-            pybullet.computeProjectionMatrixFOV(camera.vertical_fov_degrees, width / height, 0.3, 4.0),
-            lightDirection=(1.0, 0.5, 2.5),
-            lightAmbientCoeff=0.55,
-            lightDiffuseCoeff=0.45,
-            lightSpecularCoeff=0.0,
+            lens,
+            lightDirection=light.direction,
+            lightAmbientCoeff=light.ambient,
+            lightDiffuseCoeff=light.diffuse,
+            lightSpecularCoeff=light.specular,
             renderer=pybullet.ER_TINY_RENDERER,
         )
         # A pybullet built without NumPy returns flat sequences.

@@ -1,6 +1,5 @@
 """`palme/Tamp-v0`."""
 
-import string
 from random import Random
 from typing import Any
 
@@ -11,6 +10,7 @@ from gymnasium import spaces
 from palme_envs.camera import Camera
 from palme_envs.effector import CONTROL_HZ, MAX_CHANGE
 from palme_envs.errors import TaskError
+from palme_envs.instructions import InstructionSpace
 from palme_envs.panda import FULL_OPENING
 from palme_envs.simulation import Simulation
 from palme_envs.tamp import problems
@@ -50,7 +50,7 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
         self._frames, self._frame_size, self.render_mode = frames, frame_size, render_mode
         self.action_space = spaces.Box(-1, 1, (5,), np.float32)
         self.observation_space = spaces.Dict(
-            instruction=spaces.Text(1000, min_length=0, charset=string.printable),
+            instruction=InstructionSpace(),
             effector=spaces.Box(-4, 4, (5,), np.float32),
             effector_target=spaces.Box(-4, 4, (4,), np.float32),
             state=spaces.Box(-4, 4, (MAX_CUBES, STATE_FEATURES), np.float32),

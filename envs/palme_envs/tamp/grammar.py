@@ -3,13 +3,18 @@
 import re
 
 from palme_envs.errors import TaskError
-from palme_envs.grammar import Automaton, Plan
+from palme_envs.grammar import (
+    DONE,
+    NO_SKILL,
+    NO_SUCH_OBJECT,
+    REFUSE,
+    Automaton,
+    Plan,
+    parse_ending,
+    print_ending,
+)
 from palme_envs.tamp.logic import TABLE, Skill
 from palme_envs.tamp.scene import COLOURS
-
-NO_SKILL = "I have no skill for that"
-NO_SUCH_OBJECT = "there is no such object"
-_DONE, _REFUSE = "Done.", "I cannot: "
 
 _GRASPS = {f"grasp the {name} object": Skill("grasp", name) for name in COLOURS}
 _PLACES = {f"place it on the {name} object": Skill("place", name) for name in COLOURS}
@@ -39,28 +44,23 @@ class TampGrammar:
     skills = tuple(_SKILLS)
     automaton: Automaton = {  # noqa: RUF012 (a read-only mapping)
         "start": {f" First {text}": "holding" if text in _GRASPS else "empty" for text in _SKILLS}
-        | {f" {_DONE}": "end"}
-        | {f" {_REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
+        | {f" {DONE}": "end"}
+        | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
         "holding": {".": "end"} | {f" and {text}": "empty" for text in _PLACES},
         "empty": {".": "end"} | {f", then {text}": "holding" for text in _GRASPS},
         "end": {},
     }
 
     def print(self, plan: Plan) -> str:
-        if plan.refusal:
-            return f"{_REFUSE}{plan.refusal}."
-        if not plan.skills:
-            return _DONE
+        if ending := print_ending(plan):
+            return ending
         rest = "".join((", then " if text in _GRASPS else " and ") + text for text in plan.skills[1:])
         return f"First {plan.skills[0]}{rest}."
 
     def parse(self, text: str) -> Plan:
-        text = text.strip()
-        if text == _DONE:
-            return Plan()
-        if text.startswith(_REFUSE):
-            return Plan(refusal=text.removeprefix(_REFUSE).removesuffix("."))
-        skills = re.split(", then | and ", text.removeprefix("First ").removesuffix("."))
+        if ending := parse_ending(text):
+            return ending
+        skills = re.split(", then | and ", text.strip().removeprefix("First ").removesuffix("."))
         return Plan(tuple(print_skill(parse_skill(skill)) for skill in skills))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from palme_envs.errors import TaskError
+from palme_envs.errors import NEEDS_TASK, TaskError
 from palme_envs.grammar import Plan
 from palme_envs.tamp.grammar import print_skill
 from palme_envs.tamp.logic import shortest_plan
@@ -16,5 +16,5 @@ INPUTS = ("state", "goal")
 def plan(observation: Mapping[str, Any]) -> Plan:
     goal = decode_goal(observation["goal"])
     if goal is None:
-        raise TaskError("The oracle reads a task's true goal, not text. Give it a task, or use the model.")
+        raise TaskError(NEEDS_TASK)
     return Plan(tuple(map(print_skill, shortest_plan(Scene.from_state(observation["state"]).layout, goal))))

@@ -3,7 +3,7 @@
 from random import Random
 from typing import NamedTuple
 
-from palme_envs.grammar import Plan
+from palme_envs.grammar import NO_SKILL, NO_SUCH_OBJECT, Plan
 from palme_envs.tamp import grammar, wordings
 from palme_envs.tamp.logic import TABLE, Goal, Layout
 from palme_envs.tamp.scene import COLOURS
@@ -62,7 +62,7 @@ def absent_object(layout: Layout, random: Random, split: str = "train") -> Reque
             f"the {random.choice(layout.names)} {thing}",
             wordings.noun_phrase(colour, random),
         )
-        phrase, reason = random.choice(choices), grammar.NO_SUCH_OBJECT
+        phrase, reason = random.choice(choices), NO_SUCH_OBJECT
     phrases = wordings.noun_phrases(goal, random, split) | {role: phrase}
     return Request(
         wordings.draw_template(wordings.kind_of(goal), random, split), phrases, Plan(refusal=reason)
@@ -88,4 +88,4 @@ def unknown_skill(layout: Layout, random: Random, split: str = "train") -> Reque
             "train" if split == "paper" or (split in wordings.HELD_OUT and random.random() < 0.5) else split
         )
         template = wordings.with_refused_verb(kind, verb, random, structures)
-    return Request(template, phrases, Plan(refusal=grammar.NO_SKILL))
+    return Request(template, phrases, Plan(refusal=NO_SKILL))

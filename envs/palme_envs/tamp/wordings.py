@@ -14,8 +14,8 @@ from typing import Any
 
 from palme_envs.tamp.logic import TABLE, Goal
 from palme_envs.tamp.scene import COLOURS
+from palme_envs.templates import choose
 
-_CHOICE = re.compile(r"\{([^{}]*)\}")
 _SLOT = re.compile(r"<(\w+)>")
 _VERB_SLOT = re.compile(r"<(grasp|put|grasping|putting|grasped|placed)>")
 _ENDINGS = {"grasping": "ing", "putting": "ing", "grasped": "ed", "placed": "ed"}
@@ -54,7 +54,7 @@ def draw_template(kind: str, random: Random, split: str = "train") -> str:
         )
     else:
         template = random.choice(TRAINING[kind]["sentences"])
-    return _CHOICE.sub(lambda match: random.choice(match[1].split("|")), template)
+    return choose(template, random)
 
 
 def with_refused_verb(kind: str, verb: str, random: Random, split: str = "train") -> str:

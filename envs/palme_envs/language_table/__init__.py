@@ -1,0 +1,1 @@
+"""Language-Table: a rod pushes coloured blocks about a board."""
