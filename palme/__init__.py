@@ -8,16 +8,19 @@ from palme.network import ModelConfig
 from palme.sentences import Sentence, interleave
 from palme.tokenizer import Tokenizer
 from palme_encoders.errors import InputError
+from palme_encoders.objects import Detections, ObjectsConfig
 from palme_encoders.state import State, StateConfig
 from palme_encoders.vit import ViTConfig
 
 __all__ = [
     "PRESETS",
     "DecoderConfig",
+    "Detections",
     "Generation",
     "InputError",
     "Model",
     "ModelConfig",
+    "ObjectsConfig",
     "Sentence",
     "State",
     "StateConfig",

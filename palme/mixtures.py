@@ -14,6 +14,7 @@ from palme_encoders.errors import InputError
 
 _PERIOD = 10_000  # examples over which each source gets exactly its share
 _MISFITS_BEFORE_GIVING_UP = 3
+Shape = tuple[int, int]  # of a batch: rows, and tokens a row
 
 
 class Pair(NamedTuple):
@@ -80,39 +81,66 @@ def pack(example: Example, model: Model, length: int) -> Row:
     return row
 
 
+class _Rota:
+    """Turns in proportion to weights, spread evenly so that every stretch is close to them."""
+
+    def __init__(self, weights: Mapping[Any, float]) -> None:
+        total = sum(weights.values())
+        self._shares = {key: max(1, round(weight / total * _PERIOD)) for key, weight in weights.items()}
+        turns = [((k + 0.5) / n, key, k) for key, n in self._shares.items() for k in range(n)]
+        self._period = [(key, k) for _, key, k in sorted(turns)]
+
+    def at(self, position: int) -> tuple[Any, int]:
+        """Whose turn it is, and how many it has had."""
+        period, place = divmod(position, len(self._period))
+        key, rank = self._period[place]
+        return key, period * self._shares[key] + rank
+
+
 class Mixture:
     def __init__(
-        self, sources: Mapping[str, tuple[Source, float]], model: Model, rows: int, length: int, seed: int = 0
+        self,
+        sources: Mapping[str, tuple[Source, float]],
+        model: Model,
+        rows: int,
+        length: int,
+        seed: int = 0,
+        shapes: Mapping[str, Shape] | None = None,
     ) -> None:
-        """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens."""
+        """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens.
+
+        Sources that `shapes` gives other rows and length take whole batches in turn with the rest. No row
+        then pays for an encoder that only another robot needs.
+        """
         if not sources:
             raise InputError("A mixture needs at least one source.")
-        for name, (_, weight) in sources.items():
+        groups: dict[Shape, dict[int, float]] = {}
+        for index, (name, (_, weight)) in enumerate(sources.items()):
             if not 0 < weight < np.inf:
                 raise InputError(f"The source {name!r} has weight {weight}; a weight is a positive number.")
-        if length > model.config.decoder.context:
-            raise InputError(f"Rows of {length} tokens exceed the context of {model.config.decoder.context}.")
+            groups.setdefault((shapes or {}).get(name, (rows, length)), {})[index] = weight
+        if (longest := max(shape[1] for shape in groups)) > model.config.decoder.context:
+            raise InputError(
+                f"Rows of {longest} tokens exceed the context of {model.config.decoder.context}."
+            )
         self.names = tuple(sources)
-        self._sources, weights = zip(*sources.values(), strict=True)
-        self._model, self._rows, self._length, self._seed = model, rows, length, seed
-        self._shares = [max(1, round(weight / sum(weights) * _PERIOD)) for weight in weights]
-        # Evenly spread, so that every batch is close to the weights.
-        draws = [((k + 0.5) / n, source, k) for source, n in enumerate(self._shares) for k in range(n)]
-        self._period = [(source, k) for _, source, k in sorted(draws)]
+        self._sources = [source for source, _ in sources.values()]
+        self._model, self._seed = model, seed
+        self._batches = _Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
+        self._rows = {shape: _Rota(weights) for shape, weights in groups.items()}
 
-    def draw(self, position: int) -> tuple[int, Example]:
-        """The mixture's example at `position`, and the index of its source."""
-        period, place = divmod(position, len(self._period))
-        source, rank = self._period[place]
-        return source, self._sources[source].example(period * self._shares[source] + rank, self._seed)
+    def draw(self, position: int, shape: Shape | None = None) -> tuple[int, Example]:
+        """The example at `position` among those of one shape (by default the first), and its source."""
+        source, rank = self._rows[shape or next(iter(self._rows))].at(position)
+        return source, self._sources[source].example(rank, self._seed)
 
     def batch(self, step: int) -> TrainingBatch:
-        sources, examples = zip(
-            *(self.draw(step * self._rows + row) for row in range(self._rows)), strict=True
-        )
-        rows = [pack(example, self._model, self._length) for example in examples]
-        scored = np.zeros((self._rows, self._length), bool)
+        shape, rank = self._batches.at(step)
+        count, length = shape
+        sources, examples = zip(*(self.draw(rank * count + row, shape) for row in range(count)), strict=True)
+        rows = [pack(example, self._model, length) for example in examples]
+        scored = np.zeros(shape, bool)
         for index, row in enumerate(rows):
             scored[index, : len(row)] = row.scored
-        inputs = collate(rows, self._length, self._model.network.encoders)
+        inputs = collate(rows, length, self._model.network.encoders)
         return TrainingBatch(inputs, scored, np.array(sources, np.int32))

@@ -1,15 +1,15 @@
 """A PaLM-E that is ready to use: weights, tokenizer and configuration."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from flax import nnx
 
+from palme import storage
 from palme.constraints import Grammar, Node, token_automaton
 from palme.decoding import Generation, Passes, decode
-from palme.network import ModelConfig, Network
+from palme.network import EncoderConfig, ModelConfig, Network
 from palme.sentences import Batch, Row, Sentence, bucket, collate, read_sentence
 from palme.tokenizer import Tokenizer
 from palme_encoders.errors import InputError
@@ -36,19 +36,22 @@ class Model:
         """An untrained model."""
         return cls(config, tokenizer, Network(config, nnx.Rngs(seed)))
 
+    def with_encoders(self, encoders: Mapping[str, EncoderConfig], seed: int = 0) -> "Model":
+        """A copy with further encoders, which are untrained."""
+        if taken := encoders.keys() & self.config.encoders.keys():
+            raise InputError(f"The model already has the encoder(s) {', '.join(sorted(taken))}.")
+        config = ModelConfig(decoder=self.config.decoder, encoders={**self.config.encoders, **encoders})
+        model = Model.create(config, self.tokenizer, seed)
+        nnx.update(model.network, nnx.state(self.network))
+        return model
+
     def variables(self) -> dict[str, nnx.Variable]:
         """Every weight and statistic, by a name such as `decoder.blocks.0.input.kernel`."""
-        return {
-            ".".join(map(str, path)): variable
-            for path, variable in nnx.to_flat_state(nnx.variables(self.network))
-        }
+        return storage.variables(self.network)
 
     def hash(self) -> str:
         """Identifies the weights and the tokenizer."""
-        digest = hashlib.sha256(self.tokenizer.serialized)
-        for _, variable in sorted(self.variables().items()):
-            digest.update(np.asarray(variable[...]).tobytes())
-        return digest.hexdigest()[:16]
+        return storage.weights_hash(self.tokenizer, self.variables())
 
     def read(self, sentence: Sentence) -> Row:
         return read_sentence(sentence, self.tokenizer, self.network.encoders)

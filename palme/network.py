@@ -10,11 +10,12 @@ from pydantic import Field
 
 from palme.decoder import Decoder, DecoderConfig
 from palme.sentences import PADDING, PREFIX, Batch
+from palme_encoders.objects import ObjectsConfig
 from palme_encoders.settings import Settings
 from palme_encoders.state import StateConfig
 from palme_encoders.vit import ViTConfig
 
-EncoderConfig = Annotated[ViTConfig | StateConfig, Field(discriminator="type")]
+EncoderConfig = Annotated[ViTConfig | StateConfig | ObjectsConfig, Field(discriminator="type")]
 
 
 class ModelConfig(Settings):

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 from PIL import Image, ImageOps
 
 from palme_encoders.errors import InputError
 
 MAX_PIXELS = 80_000_000
+IMAGE_TYPES = (np.ndarray, jax.Array, Image.Image, Path)
 
 
 def read_image(image: np.ndarray | Image.Image | Path, size: tuple[int, int] | None = None) -> np.ndarray:

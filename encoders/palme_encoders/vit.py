@@ -1,7 +1,6 @@
 """A vision transformer over plain patches or a convolutional stem."""
 
 import math
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import jax
@@ -9,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, UInt8
-from PIL import Image
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from palme_encoders.convolution import Convolution, ConvolutionConfig
 from palme_encoders.encoder import Encoded, Encoder
-from palme_encoders.images import read_image
+from palme_encoders.images import IMAGE_TYPES, read_image
 from palme_encoders.layers import Dense, LayerNorm
 from palme_encoders.pooling import AttentionPool
 from palme_encoders.settings import Settings
@@ -71,7 +69,7 @@ class ViT(Encoder):
         self.projector_bias = nnx.Param(jnp.zeros(output_width))
 
     def accepts(self, observation: Any) -> bool:
-        return isinstance(observation, np.ndarray | jax.Array | Image.Image | Path)
+        return isinstance(observation, IMAGE_TYPES)
 
     def prepare(self, observation: Any) -> np.ndarray:
         return read_image(observation, self.config.image_size)
