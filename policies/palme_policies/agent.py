@@ -8,7 +8,8 @@ import numpy as np
 from palme_envs.grammar import Plan
 from palme_envs.robots import Robot
 from palme_policies.interfaces import Observation, Planner, Policy, Query, declared
-from palme_policies.loading import load_planner, load_policy, load_robot
+from palme_policies.loading import default_policy, load_planner, load_robot, policy_maker
+from palme_policies.planners import NoPlanner
 
 Ending = Literal["done", "refused", "out of skills"]
 
@@ -31,11 +32,13 @@ class Agent:
         environment: str,
         model: str | Path = "small",
         planner: str = "model",
-        policy: str = "scripted",
+        policy: str | Path | None = None,
         replan: bool = True,
     ) -> "Agent":
+        """The policy is by default the robot's learned one, or else its scripted one."""
         robot = load_robot(environment)
-        return cls(load_planner(planner, robot, model), load_policy(policy, robot), robot, replan)
+        make_policy = policy_maker(str(policy or default_policy(robot, planner)), robot)
+        return cls(load_planner(planner, robot, model), make_policy(), robot, replan)
 
     def reset(self) -> None:
         self.steps: list[str] = []
@@ -46,6 +49,11 @@ class Agent:
     @property
     def done(self) -> bool:
         return self.ending is not None
+
+    @property
+    def says_done(self) -> bool:
+        """Otherwise whoever runs the episode ends it at the goal."""
+        return not (self._robot.one_skill or isinstance(self.planner, NoPlanner))
 
     @property
     def refusal(self) -> str | None:

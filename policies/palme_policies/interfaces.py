@@ -7,6 +7,7 @@ import numpy as np
 
 from palme_encoders.errors import InputError
 from palme_envs.grammar import Plan
+from palme_envs.language_table.skills import Pusher
 
 Observation = Mapping[str, Any]
 
@@ -37,7 +38,7 @@ class Policy(Protocol):
         """The next action, or None once the skill has ended."""
 
 
-def declared(observation: Observation, reader: Planner | Policy) -> dict[str, Any]:
+def declared(observation: Observation, reader: Planner | Policy | Pusher) -> dict[str, Any]:
     if missing := [key for key in reader.inputs if key not in observation]:
         raise InputError(
             f"{type(reader).__name__} needs {', '.join(missing)}, "

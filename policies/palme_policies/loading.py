@@ -1,16 +1,18 @@
 """Robots, planners and policies by name or by import path."""
 
+import copy
 import pkgutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from palme_encoders.errors import InputError
 from palme_envs.robots import ROBOTS, Robot
 from palme_policies.interfaces import Planner, Policy
-from palme_policies.planners import NoopPlanner, OraclePlanner, RandomPlanner
+from palme_policies.planners import NoopPlanner, NoPlanner, OraclePlanner, RandomPlanner
 
-PLANNERS = ("model", "blind", "oracle", "random", "noop")
+PLANNERS = ("model", "blind", "oracle", "random", "noop", "none")
 
 
 def resolve(path: str, kind: str, builtin: tuple[str, ...]) -> Any:
@@ -52,6 +54,8 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
         return _plug_in(name, "planner", PLANNERS, ("inputs", "plan"))
     if name == "noop":
         return NoopPlanner()
+    if name == "none" or (robot.one_skill and name in ("model", "blind")):
+        return NoPlanner()
     if name == "oracle" and robot.oracle:
         return OraclePlanner(robot.oracle, robot.oracle_inputs)
     if name == "oracle" or robot.grammar is None:
@@ -63,10 +67,24 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
     import palme  # JAX takes a second to import, and the other planners do without it
     from palme_policies.model_planner import ModelPlanner
 
-    return ModelPlanner(palme.load(model), robot.grammar, name == "blind", rows)
+    return ModelPlanner(palme.load(model), robot.grammar, name == "blind", rows, robot.history)
 
 
-def load_policy(name: str, robot: Robot) -> Policy:
+def default_policy(robot: Robot, planner: str) -> str:
+    """Where a goal is one skill, the policy is all that is tested: the oracle is the expert."""
+    if robot.one_skill and planner in ("oracle", "blind"):
+        return {"oracle": "scripted", "blind": "blind"}[planner]
+    return "push" if robot.pusher_policy else "scripted"
+
+
+def policy_maker(name: str, robot: Robot) -> Callable[[], Policy]:
+    """Each episode that runs at the same time needs a policy of its own; weights are read once."""
     if name == "scripted":
-        return robot.scripted_policy()
-    return _plug_in(name, "policy", ("scripted",), ("inputs", "start", "act"))
+        return robot.scripted_policy
+    as_policy = robot.pusher_policy
+    if as_policy is None or (":" in name and not Path(name).is_dir()):
+        return lambda: _plug_in(name, "policy", ("scripted",), ("inputs", "start", "act"))
+    from palme_policies.push.policy import BlindPushPolicy, PushPolicy
+
+    pusher = BlindPushPolicy.load() if name == "blind" else PushPolicy.load(name)
+    return lambda: as_policy(copy.copy(pusher))

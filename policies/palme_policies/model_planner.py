@@ -10,15 +10,21 @@ from palme_policies import prompts
 from palme_policies.interfaces import Observation, Query
 
 _MAX_TOKENS = 128
-_SENSORS = {"vit": "rgb", "state": "state"}  # encoder type -> observation key, the first that the model has
+_SENSORS = {
+    "vit": "rgb",
+    "objects": "rgb",
+    "state": "state",
+}  # encoder type -> observation key, the first that the model has
 
 
 class ModelPlanner:
     """Decodes under the skill grammar, which knows the vocabulary and nothing of the scene."""
 
-    def __init__(self, model: Model, grammar: SkillGrammar, blind: bool = False, rows: int = 1) -> None:
-        """`rows` pads every batch to one shape."""
-        self.model, self._grammar, self._rows = model, grammar, rows
+    def __init__(
+        self, model: Model, grammar: SkillGrammar, blind: bool = False, rows: int = 1, history: int = 2
+    ) -> None:
+        """`rows` pads every batch to one shape. The model is told its last `history` skills."""
+        self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
         types = {encoder.type for encoder in model.config.encoders.values()}
         self.inputs = () if blind else tuple(key for kind, key in _SENSORS.items() if kind in types)[:1]
 
@@ -54,4 +60,4 @@ class ModelPlanner:
         sensed = [
             State(query.observation[key]) if key == "state" else query.observation[key] for key in self.inputs
         ]
-        return prompts.prompt(sensed, query.goal, query.history)
+        return prompts.prompt(sensed, query.goal, query.history[max(0, len(query.history) - self._history) :])

@@ -26,6 +26,15 @@ class NoopPlanner:
         return Plan()
 
 
+class NoPlanner:
+    """Gives the policy the whole goal. It cannot say "done", so reaching the goal ends the episode."""
+
+    inputs = ()
+
+    def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
+        return Plan((goal,))
+
+
 class RandomPlanner:
     """A random walk through the grammar, seeded by the query so that results repeat."""
 

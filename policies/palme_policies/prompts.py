@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 ANSWER = " A:"
-HISTORY_WINDOW = 2  # skills; the image shows the rest, and a prompt stays short however long an episode runs
 
 
 def canonical(text: str) -> str:
@@ -20,7 +19,7 @@ def prefix(observations: Sequence[Any]) -> list[Any]:
 
 
 def question(text: str, history: Sequence[str] = ()) -> str:
-    so_far = f" So far: {', '.join(history[-HISTORY_WINDOW:])}." if history else ""
+    so_far = f" So far: {', '.join(history)}." if history else ""
     return f"{so_far} Q: {text}"
 
 
