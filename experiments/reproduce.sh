@@ -21,6 +21,26 @@ for planner in blind oracle noop; do
     measure "disturbed-$planner" tamp --planner "$planner" --disturb --skip-blame
 done
 
+measure push-learned push
+measure push-unseen-pairs push-unseen-pairs
+measure table-small language-table
+measure table-disturbed-small language-table --disturb
+measure table-reworded-small language-table-reworded --skip-blame
+measure table-questions-small language-table-questions
+measure table-questions-blind language-table-questions --planner blind
+measure table-experts language-table --planner oracle --policy scripted --skip-blame
+measure table-random language-table --planner random --policy scripted --skip-blame
+measure table-disturbed-oracle language-table --planner oracle --disturb --skip-blame
+measure table-disturbed-open-loop language-table --planner oracle --disturb --open-loop --skip-blame
+for planner in blind oracle noop; do
+    measure "push-$planner" push --planner "$planner" --skip-blame
+    measure "table-$planner" language-table --planner "$planner" --skip-blame
+done
+measure table-none language-table --planner none --skip-blame
+if python -c "import language_table" 2>/dev/null; then
+    measure push-upstream push-upstream --skip-blame
+fi
+
 export PYTHONPATH=tests  # the planted faults
 executed=(--rows p1-executed p2-executed --episodes 24)
 measure blame-stop tamp --planner plug_ins:StopsEarly "${executed[@]}"

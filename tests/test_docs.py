@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from palme_experiments.reporting.docs import with_current_tables
+from palme_policies import PushPolicy
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "experiments/results"
@@ -28,12 +29,18 @@ def test_stored_results_come_from_the_bundled_weights(small):
     assert {r["model_hash"] for r in results if r.get("model") == "small" and r["model_hash"]} == {
         small.hash()
     }
+    assert {r["policy_hash"] for r in results if r.get("policy") == "push"} == {PushPolicy.load().hash()}
 
 
 def test_the_architecture_examples(capsys):
     for block in blocks("docs/architecture.md", "python"):
         exec(block, {})
     assert capsys.readouterr().out.endswith("done True\n")
+
+
+def test_the_pushing_example(capsys):
+    exec(*blocks("docs/language-table.md", "python"), {})
+    assert capsys.readouterr().out.endswith(" True\n")
 
 
 def test_the_training_example(cli):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,8 +8,10 @@ import filelock
 import pytest
 
 import palme
+from palme import storage
 from palme_experiments.training.recipe import bundled_recipes, read_recipe
 from palme_experiments.training.run import prepare
+from palme_policies.push.network import load_network
 
 RECIPE = """
 [model]
@@ -104,7 +107,12 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
 
 
 def test_the_bundled_model_has_the_shape_and_tokenizer_of_its_recipe(small, tokenizer):
-    assert {name: read_recipe(name) for name in bundled_recipes()}["small"].model == small.config
+    recipes = {name: read_recipe(name) for name in bundled_recipes()}
+    first = recipes[recipes["small"].model.continues].model
+    board = palme.ObjectsConfig(detector=recipes["push"].policy.detector)
+    assert small.config == palme.ModelConfig(
+        decoder=first.decoder, encoders=first.encoders | {"board": board}
+    )
     text = "put the red cube on the pentagon, then grasp the green object"
     assert small.tokenizer.encode(text) == tokenizer.encode(text)
 
@@ -132,3 +140,63 @@ sources.pixels = { type = "tamp", scenes = 5, tasks = { q4 = 1 } }
     model, batch_at, _ = prepare(read_recipe(str(tmp_path / "r.toml")), tmp_path)
     text = model.tokenizer.decode(batch_at(2).inputs.tokens.ravel()).lower()
     assert ("possible" in text, "where is" in text, "below" in text) == (True, True, False)
+
+
+BOARD = """
+[model]
+continues = "r.toml"
+encoders.board = { type = "objects", detector = "push" }
+
+[batch]
+rows = 2
+length = 64
+validation_batches = 1
+
+[training]
+steps = 4
+optimizer = { name = "adamw", weight_decay = 0.5 }
+
+[sources.pixels]
+type = "tamp"
+scenes = 5
+tasks = { q3 = 1 }
+
+[sources.board]
+type = "language-table"
+batch = { rows = 3, length = 72 }
+tasks = { sort = 1 }
+"""
+
+
+def test_a_recipe_continues_another_with_a_new_encoder_and_robot(cli):
+    Path("r.toml").write_text(RECIPE)
+    Path("board.toml").write_text(BOARD)
+    model, batch_at, _ = prepare(read_recipe("board.toml"), Path("run"))
+    first = palme.load("run/first-stage")
+    assert all((model.variables()[name][...] == old[...]).all() for name, old in first.variables().items())
+    turns = {(batch.scored.shape, *batch.inputs.observations) for batch in map(batch_at, range(4))}
+    assert turns == {((2, 64), "image"), ((3, 72), "board")}
+
+    shutil.rmtree("run")
+    cli.ok("train", "board.toml", "--out", "run", "--steps", 2)
+    cli.ok("train", "board.toml", "--out", "run")
+    trained = palme.load("run").variables()
+    for name, weights in storage.variables(load_network("push")[2].detector).items():
+        assert (trained[f"encoders.board.detector.{name}"][...] == weights[...]).all()  # despite weight decay
+    name = "encoders.board.projector.kernel"
+    assert (trained[name][...] != model.variables()[name][...]).any()
+
+    Path("loop.toml").write_text(BOARD.replace("r.toml", "loop.toml"))
+    assert "continues no other" in cli.error("train", "loop.toml", "--out", "loop")
+
+
+def test_a_run_from_before_a_setting_existed_still_resumes(cli):
+    phase = '[[phases]]\nafter = 2\nsources.pixels = { type = "tamp", scenes = 5, tasks = { q4 = 1 } }'
+    Path("r.toml").write_text(RECIPE + phase)
+    cli.ok("train", "r.toml", "--out", "run", "--steps", 1)
+    stored = json.loads(Path("run/recipe.json").read_text())
+    for source in (*stored["sources"].values(), *stored["phases"][0]["sources"].values()):
+        del source["batch"]
+    Path("run/recipe.json").write_text(json.dumps(stored))
+    cli.ok("train", "r.toml", "--out", "run", "--steps", 2)
+    assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])["step"] == 2

@@ -35,7 +35,7 @@ def run(
     goal: str | None = None,
     model: str = "small",
     planner: str = "model",
-    policy: str = "scripted",
+    policy: str | None = None,
     seed: int = 0,
     cubes: int | None = None,
     disturb: bool = False,
@@ -45,15 +45,15 @@ def run(
     """Run one closed-loop episode.
 
     Args:
-        env: tamp, or module:name of your own Robot.
-        task: For tamp, p1 (grasp) or p2 (stack).
+        env: tamp, language-table, push (its policy alone), or module:name of your own Robot.
+        task: For tamp, p1 (grasp) or p2 (stack). For language-table, closest, sort, group or line.
         goal: A goal in your own words, in place of a task.
         model: A bundled model or a folder.
-        planner: model, blind, oracle, random, noop or module:name.
-        policy: scripted or module:name.
+        planner: model, blind, oracle, random, noop, none (the policy gets the whole goal) or module:name.
+        policy: scripted, push, a folder or module:name; by default push for Language-Table.
         seed: Chooses the scene.
         cubes: For tamp, 3 to 8; by default 3 to 5.
-        disturb: A person restacks a cube in mid-episode.
+        disturb: A person moves a cube or block in mid-episode.
         video: An .mp4 file to write.
         json: Print one JSON object.
     """
@@ -96,7 +96,7 @@ def evaluate(
     /,
     model: str = "small",
     planner: str = "model",
-    policy: str = "scripted",
+    policy: str | None = None,
     episodes: int | None = None,
     seed: int = 0,
     disturb: bool = False,
@@ -112,13 +112,14 @@ def evaluate(
     """Evaluate a planner on a suite, and keep a record of every episode.
 
     Args:
-        suite: tamp, tamp-6, tamp-8, tamp-language, or module:name of your own Robot.
+        suite: tamp, tamp-6, tamp-8, tamp-language, push, push-unseen-pairs, push-upstream, language-table,
+            language-table-reworded, language-table-questions, or module:name of your own Robot.
         model: A bundled model or a folder.
-        planner: model, blind, oracle, random, noop or module:name.
-        policy: scripted or module:name.
-        episodes: For each row; by default 500 questions or 100 executed episodes.
+        planner: model, blind, oracle, random, noop, none (the policy gets the whole goal) or module:name.
+        policy: scripted, push, a folder or module:name; by default push for Language-Table.
+        episodes: For each row; by default the suite's own number.
         seed: Each seed has scenes of its own.
-        disturb: A person restacks a cube in mid-episode. Executed rows only.
+        disturb: A person moves a cube or block in mid-episode. Executed rows only.
         open_loop: Run the first plan to its end without looking again. Executed rows only.
         baselines: Also evaluate the no-image, oracle and no-op planners.
         rows: Only these rows.
@@ -134,7 +135,7 @@ def evaluate(
     from palme_experiments.reporting.tables import failure_table, success_table
     from palme_experiments.reporting.terminal import print_table
 
-    parts = {"suite": suite, "planner": planner, "policy": policy, "model": model}
+    parts = {"suite": suite, "planner": planner, "policy": policy or "", "model": model}
     scenes = {"episodes": episodes, "seed": seed, "split": split, "only": rows, "disturb": disturb}
     job = Job.read(parts | scenes | {"replan": not open_loop, "blame": not skip_blame}, "eval")
     with contextlib.redirect_stdout(sys.stderr):
@@ -181,8 +182,8 @@ def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None 
     """Train a recipe. The same command resumes.
 
     Args:
-        recipe: tamp-quick, small, or a TOML file.
-        out: A new folder, or one that holds this run. --model accepts it afterwards.
+        recipe: tamp-quick, small, small-tamp, push, or a TOML file.
+        out: A new folder, or one that holds this run. --model, or for push --policy, accepts it afterwards.
         steps: Stop after this step. The learning rate still follows the recipe's schedule.
         seed: Replaces the recipe's.
     """
@@ -249,7 +250,7 @@ def bench(name: str | None = None, /, json: bool = False) -> None:
     """Time palme beside installed peers, or beside a stated limit.
 
     Args:
-        name: training, evaluation or decoding; by default all.
+        name: training, evaluation, decoding or language-table; by default all.
         json: Print one JSON object.
     """
     from palme_experiments.benchmarks.run import run_benchmarks

@@ -1,6 +1,7 @@
 """`palme demo`: a few episodes, their video and a small table."""
 
 from pathlib import Path
+from typing import Any
 
 from palme_experiments.episodes import run_episode
 from palme_experiments.evaluation.evaluate import evaluate_with_baselines
@@ -11,21 +12,27 @@ from palme_experiments.reporting.terminal import print_table
 from palme_experiments.video import write_video
 from palme_policies import Agent
 
-# Options, seed, and the seed's own goal in plain words.
+# Environment, options, seed, and the seed's own goal in plain words.
 _EPISODES = (
-    ({"task": "p2", "cubes": 5}, 0, "put the pink cube on the yellow one"),
-    ({"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
-    ({"task": "free"}, 2, "juggle the cubes"),
+    ("tamp", {"task": "p2", "cubes": 5}, 0, "put the pink cube on the yellow one"),
+    ("tamp", {"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
+    ("tamp", {"task": "free"}, 2, "juggle the cubes"),
+    ("language-table", {"task": "line"}, 0, "put the blocks in a line"),
 )
 _TABLE = ("p1", "p2")  # executed rows keep eight simulators open, which would double the memory
 _TABLE_EPISODES = 100
 
 
 def demo(model: str) -> Path:
-    agent = Agent.load("tamp", model)
+    agents = {"tamp": Agent.load("tamp", model)}
+    planner: Any = agents["tamp"].planner
+    if any(encoder.type == "objects" for encoder in planner.model.config.encoders.values()):
+        agents["language-table"] = Agent.load("language-table", model)
     episodes = []
-    for options, seed, goal in _EPISODES:
-        episodes.append(run_episode(agent, "tamp", options, seed, goal, lambda line: print(line, flush=True)))
+    for robot, options, seed, goal in (episode for episode in _EPISODES if episode[0] in agents):
+        episodes.append(
+            run_episode(agents[robot], robot, options, seed, goal, lambda line: print(line, flush=True))
+        )
         print(
             "  The simulator confirms the goal.\n"
             if episodes[-1].success

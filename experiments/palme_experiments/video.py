@@ -8,7 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from palme_encoders.errors import InputError
 from palme_encoders.files import write_atomically
@@ -53,7 +53,7 @@ def _caption(episode: Episode, scene: np.ndarray, actions_taken: int) -> Image.I
         write(12, _BAR + _SCENE[1] + 12, f"Step {len(decisions)}: {decision.step}", 20, colour, 76)
         if decision.frame:
             write(_PANEL_LEFT, _BAR, "The camera when it planned", 15, _DIM, 40)
-            inset = Image.open(io.BytesIO(decision.frame)).resize(_INSET, Image.Resampling.NEAREST)
+            inset = ImageOps.contain(Image.open(io.BytesIO(decision.frame)), _INSET, Image.Resampling.NEAREST)
             picture.paste(inset, (_PANEL_LEFT, _BAR + 24))
         write(_PANEL_LEFT, _BAR + 228, "The plan", 15, _DIM, 40)
         for index, skill in enumerate(decision.plan.skills[:_PLAN_LINES] or [decision.step]):

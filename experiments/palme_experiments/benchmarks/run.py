@@ -5,10 +5,15 @@ from typing import Any
 import jax
 
 from palme_encoders.errors import InputError
-from palme_experiments.benchmarks import decoding, evaluation, training
+from palme_experiments.benchmarks import decoding, evaluation, language_table, training
 from palme_experiments.evaluation.pool import available_cores
 
-BENCHMARKS = {"training": training.measure, "evaluation": evaluation.measure, "decoding": decoding.measure}
+BENCHMARKS = {
+    "training": training.measure,
+    "evaluation": evaluation.measure,
+    "decoding": decoding.measure,
+    "language-table": language_table.measure,
+}
 
 
 def run_benchmarks(name: str | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from palme.training import steps
 from palme_encoders.vit import ViT
 from palme_experiments.benchmarks import peers
 from palme_experiments.benchmarks.measure import Row, matrix_rate, row
-from palme_experiments.training.recipe import read_recipe
+from palme_experiments.training.recipe import Recipe, read_recipe
 from palme_experiments.training.run import prepare
 
 _WARM_UP, _TIMED = 4, 64  # steps; the timed ones render four shards of new scenes
@@ -58,7 +58,8 @@ def useful_flops(model: Model, batch: TrainingBatch) -> float:
 
 
 def measure() -> list[Row]:
-    recipe = read_recipe("small")
+    recipe = read_recipe("small-tamp")
+    assert isinstance(recipe, Recipe)
     with tempfile.TemporaryDirectory() as folder:
         model, batch_at, trainer = prepare(recipe, Path(folder))
         list(steps(trainer, batch_at, 0, _WARM_UP))

@@ -26,7 +26,7 @@ from palme_experiments.evaluation.statistics import wilson
 from palme_experiments.evaluation.suites import ExecutedRow, find_suite
 from palme_experiments.evaluation.worker import CHUNK, Parts
 from palme_experiments.folders import claim, new_folder
-from palme_policies.loading import load_robot, resolve
+from palme_policies.loading import default_policy, load_robot, resolve
 
 _PACKAGES = ("palme-jax", "jax", "flax", "pybullet", "numpy")
 
@@ -46,6 +46,7 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
     workers = available_cores() if workers is None else workers
     if workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
+    job = job.model_copy(update={"policy": job.policy or _default_policy(job)})
     sizes = [job.episodes or row.episodes for row in find_suite(job.suite).rows.values()]
     workers = min(workers, sum(math.ceil(size / CHUNK) for size in sizes))
     with worker_pool(workers) as pool:
@@ -63,7 +64,7 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
         identity = job.model_dump() | {
             "model_hash": parts.model_hash,
             "versions": versions,
-            "code": _plug_in_code(job),
+            "code": _plug_in_code(job) | {"policy": parts.policy_hash},
         }
         with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl"):
             _run_missing(pool, workers, job, rows, folder)
@@ -72,11 +73,18 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
                 inputs=parts.inputs,
                 policy_inputs=parts.policy_inputs,
                 model_hash=parts.model_hash,
+                policy_hash=parts.policy_hash,
                 versions=versions,
                 rows=[_summarise(folder, row, seeds) for row, seeds in rows.items()],
             )
             write_atomically(folder / RESULTS, (results.model_dump_json(indent=2) + "\n").encode())
     return results, folder
+
+
+def _default_policy(job: Job) -> str:
+    suite = find_suite(job.suite)
+    executes = any(isinstance(row, ExecutedRow) for row in suite.rows.values())
+    return default_policy(load_robot(suite.environment), job.planner) if executes else "scripted"
 
 
 def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
@@ -86,7 +94,7 @@ def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
     chosen = {}
     for name, row in rows.items():
         applies = isinstance(row, ExecutedRow) or (
-            not (job.disturb or not job.replan or job.policy != "scripted")
+            not (job.disturb or not job.replan or job.policy != _default_policy(job))
             and {"plan": True, "answer": parts.answers_questions, "refusal": job.planner != "oracle"}[
                 row.asks
             ]

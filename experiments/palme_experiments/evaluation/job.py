@@ -14,9 +14,9 @@ RESULTS = "results.json"
 class Job(Settings):
     suite: str
     planner: str = "model"
-    policy: str = "scripted"
+    policy: str = ""  # by default the robot's learned one, or else its scripted one
     model: str = "small"
-    episodes: pydantic.PositiveInt | None = None  # a row; by default 500 questions or 100 executed episodes
+    episodes: pydantic.PositiveInt | None = None  # a row; by default the suite's own number
     seed: pydantic.NonNegativeInt = 0
     disturb: bool = False
     replan: bool = True
@@ -27,15 +27,6 @@ class Job(Settings):
     @property
     def uses_model(self) -> bool:
         return self.planner in ("model", "blind")
-
-    @property
-    def label(self) -> str:
-        name = Path(self.model).name or self.model
-        parts = [{"model": name, "blind": f"{name}, no image"}.get(self.planner, self.planner)]
-        parts += [f"policy {self.policy}"] * (self.policy != "scripted") + ["first plan only"] * (
-            not self.replan
-        )
-        return ", ".join(parts)
 
 
 class RowResult(pydantic.BaseModel):
@@ -52,8 +43,17 @@ class Results(Job):
     inputs: tuple[str, ...]  # all that the planner sees, besides the goal and its own history
     policy_inputs: tuple[str, ...]
     model_hash: str | None
+    policy_hash: str | None = None
     versions: dict[str, str]
     rows: list[RowResult]
+
+    @property
+    def label(self) -> str:
+        name, policy = (Path(path).name or path for path in (self.model, self.policy))
+        planner = "none" if self.uses_model and self.model_hash is None else self.planner
+        parts = [{"model": name, "blind": f"{name}, no image", "none": "no planner"}.get(planner, planner)]
+        parts += [f"policy {policy}"] * (policy != "scripted") + ["first plan only"] * (not self.replan)
+        return ", ".join(parts)
 
     @classmethod
     def from_file(cls, path: Path) -> "Results":

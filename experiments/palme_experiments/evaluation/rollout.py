@@ -54,11 +54,10 @@ class Trial:
             if "disturbance" in info:
                 episode.events[len(episode.actions)] = info["disturbance"]
                 self.report(f"  ! {info['disturbance']}")
-            # Reaching the goal ends nothing: the planner must say so itself.
-            stopped = (
-                truncated or (terminated and not info.get("success")) or len(episode.actions) == MAX_ACTIONS
-            )
-        episode.success = agent.ending == "done" and bool(info.get("success"))
+            # Reaching the goal ends nothing where the planner must say so itself.
+            waits = agent.says_done and info.get("success")
+            stopped = truncated or (terminated and not waits) or len(episode.actions) == MAX_ACTIONS
+        episode.success = (agent.ending == "done" or not agent.says_done) and bool(info.get("success"))
         if not episode.success:
             episode.cause = (
                 "said done too early" if agent.ending == "done" else agent.ending or "out of steps"

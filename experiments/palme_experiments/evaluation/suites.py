@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
+from palme_envs.language_table import goals
+from palme_envs.language_table.questions import QUESTIONS
 from palme_envs.tamp.problems import DEFAULT_CUBES
-from palme_experiments.evaluation import tamp_cases
+from palme_experiments.evaluation import board_cases, tamp_cases
+from palme_experiments.evaluation.cases import Case
 from palme_policies.loading import load_robot
 
 
@@ -14,7 +17,7 @@ from palme_policies.loading import load_robot
 class StillRow:
     """One reply to one frame."""
 
-    case: Callable[[int, str], tamp_cases.Case]  # from a seed and a split
+    case: Callable[[int, str], Case]  # from a seed and a split
     asks: Literal["answer", "plan", "refusal"]
     episodes: int = 500
 
@@ -45,6 +48,10 @@ def _tamp(cubes: tuple[int, int]) -> Suite:
     return Suite("tamp", rows)
 
 
+def _tasks(environment: str, tasks: tuple[str, ...], episodes: int, **options: Any) -> Suite:
+    return Suite(environment, {task: ExecutedRow({"task": task, **options}, episodes) for task in tasks})
+
+
 SUITES = {
     "tamp": _tamp(DEFAULT_CUBES),
     "tamp-6": _tamp((6, 6)),
@@ -64,6 +71,15 @@ SUITES = {
                 partial(tamp_cases.impossible, "unknown-skill", DEFAULT_CUBES), "refusal"
             ),
         },
+    ),
+    "push": _tasks("push", goals.FAMILIES, 50),
+    "push-unseen-pairs": _tasks("push", (goals.TO_BLOCK, goals.BESIDE), 50, held_out=True),
+    "push-upstream": _tasks("push-upstream", goals.FAMILIES, 50),
+    "language-table": _tasks("language-table", goals.LONG_TASKS, 80),
+    "language-table-reworded": _tasks("language-table", goals.LONG_TASKS, 40, held_out=True),
+    "language-table-questions": Suite(
+        "language-table",
+        {task: StillRow(partial(board_cases.question, task), "answer") for task in QUESTIONS},
     ),
 }
 

@@ -1,8 +1,10 @@
 """TAMP questions about still frames, and how their replies are judged."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from random import Random
+from typing import Any
 
 from palme_envs.tamp import oracle, practice, wordings
 from palme_envs.tamp.grammar import GRAMMAR, parse_skill
@@ -10,21 +12,18 @@ from palme_envs.tamp.logic import Goal, plan_fault
 from palme_envs.tamp.problems import draw_problem, encode_goal
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene, draw_scene
+from palme_envs.tamp.stage import Stage
+from palme_experiments.evaluation.cases import Case
 from palme_experiments.evaluation.episode import Decision
 
 Cubes = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Case:
-    scene: Scene
-    text: str
-    expected: str
-    fault: Callable[[Decision], str | None]  # None for a right reply
-    goal: Goal | None = None
+_stage = functools.cache(Stage)
 
-    def truth(self) -> dict[str, object]:
-        return {"state": self.scene.to_state(), "goal": encode_goal(self.goal)}
+
+def _observer(scene: Scene, goal: Goal | None = None) -> Callable[[], dict[str, Any]]:
+    return lambda: {"rgb": _stage().frame(scene), "state": scene.to_state(), "goal": encode_goal(goal)}
 
 
 def question(task: str, cubes: Cubes, seed: int, split: str) -> Case:
@@ -34,8 +33,7 @@ def question(task: str, cubes: Cubes, seed: int, split: str) -> Case:
     while asked is None:
         scene = draw_scene(random, count)
         asked = QUESTIONS[task](scene, random, seed % 2 == 0)
-    answer = asked.answer
-    return Case(scene, asked.text, answer, lambda reply: None if reply.answer == answer else "wrong answer")
+    return Case.with_one_answer(_observer(scene), asked.text, asked.answer)
 
 
 def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str) -> Case:
@@ -52,15 +50,13 @@ def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str) ->
         return plan_fault(scene.layout, goal, [parse_skill(skill) for skill in reply.plan.skills])
 
     right = oracle.plan({"state": scene.to_state(), "goal": encode_goal(goal)})
-    return Case(scene, text, GRAMMAR.print(right), fault, goal)
+    return Case(_observer(scene, goal), text, GRAMMAR.print(right), fault)
 
 
 def not_refused(cubes: Cubes, seed: int, split: str) -> Case:
     """Possible goals, half in training structures and half in held-out ones."""
     case = planning("both", ("train", "held-out")[seed // 8 % 2], cubes, seed, split)
-    return Case(
-        case.scene, case.text, case.expected, lambda reply: reply.plan.refusal and "refused", case.goal
-    )
+    return replace(case, fault=lambda reply: reply.plan.refusal and "refused")
 
 
 def impossible(kind: str, cubes: Cubes, seed: int, split: str) -> Case:
@@ -74,4 +70,4 @@ def impossible(kind: str, cubes: Cubes, seed: int, split: str) -> Case:
             return "not refused"
         return None if reply.plan.refusal == request.reply.refusal else "refused for the wrong reason"
 
-    return Case(scene, request.text(random), GRAMMAR.print(request.reply), fault)
+    return Case(_observer(scene), request.text(random), GRAMMAR.print(request.reply), fault)

@@ -1,13 +1,11 @@
 """Runs chunks of an evaluation. A chunk's result depends on nothing but the job and its seeds."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 
 from palme_envs.grammar import Plan
-from palme_envs.tamp.stage import Stage
 from palme_experiments.evaluation.blame import blame
 from palme_experiments.evaluation.episode import Decision, Episode, png, to_lines
 from palme_experiments.evaluation.job import Job
@@ -21,7 +19,7 @@ from palme_experiments.evaluation.rollout import (
 from palme_experiments.evaluation.suites import ExecutedRow, StillRow, find_suite
 from palme_policies import Agent, Query
 from palme_policies.interfaces import declared
-from palme_policies.loading import load_planner, load_policy, load_robot
+from palme_policies.loading import load_planner, load_robot, policy_maker
 from palme_policies.planners import plan_all
 
 CHUNK = 8  # episodes that share the planner's batches, which are always padded to this size
@@ -33,6 +31,7 @@ class Parts(NamedTuple):
     inputs: tuple[str, ...]
     policy_inputs: tuple[str, ...]
     model_hash: str | None
+    policy_hash: str | None
     answers_questions: bool
 
 
@@ -41,13 +40,22 @@ class Worker:
         self._job, self._suite = job, find_suite(job.suite)
         self._robot = load_robot(self._suite.environment)
         self._planner = load_planner(job.planner, self._robot, job.model, CHUNK)
-        self._policy_inputs = tuple(load_policy(job.policy, self._robot).inputs)
+        self._make_policy = policy_maker(job.policy, self._robot)
+        self._policy_inputs = tuple(self._make_policy().inputs)
         self._environments: tuple[str, list[gymnasium.Env]] = "", []
 
     def parts(self) -> Parts:
         planner: Any = self._planner
-        model_hash = planner.model.hash() if self._job.uses_model else None
-        return Parts(tuple(planner.inputs), self._policy_inputs, model_hash, hasattr(planner, "answer_batch"))
+        model_hash = planner.model.hash() if self._job.uses_model and not self._robot.one_skill else None
+        pusher: Any = getattr(self._make_policy(), "pusher", None)
+        policy_hash = pusher.hash() if hasattr(pusher, "hash") else None
+        return Parts(
+            tuple(planner.inputs),
+            self._policy_inputs,
+            model_hash,
+            policy_hash,
+            hasattr(planner, "answer_batch"),
+        )
 
     def run(self, name: str, seeds: Sequence[int]) -> bytes:
         row = self._suite.rows[name]
@@ -55,18 +63,11 @@ class Worker:
             self._ask(row, seeds) if isinstance(row, StillRow) else self._execute(name, row, seeds)
         )
 
-    @functools.cached_property
-    def _stage(self) -> Stage:
-        return Stage()
-
     def _ask(self, row: StillRow, seeds: Sequence[int]) -> list[Episode]:
         planner: Any = self._planner
         cases = [row.case(seed, self._job.split) for seed in seeds]
-        frames = [self._stage.frame(case.scene) for case in cases]
-        queries = [
-            Query(case.text, {"rgb": frame, **case.truth()})
-            for case, frame in zip(cases, frames, strict=True)
-        ]
+        queries = [Query(case.text, case.observe()) for case in cases]
+        frames = [query.observation["rgb"] for query in queries]
 
         def ask(batch: Sequence[Query]) -> list[Plan] | list[str]:
             batch = [query._replace(observation=declared(query.observation, planner)) for query in batch]
@@ -101,7 +102,7 @@ class Worker:
         trials = [
             Trial(
                 environment,
-                Agent(self._planner, load_policy(job.policy, robot), robot, job.replan),
+                Agent(self._planner, self._make_policy(), robot, job.replan),
                 Episode(seed=seed, environment=self._suite.environment, options=options),
             )
             for environment, seed in zip(self._environments[1], seeds, strict=False)

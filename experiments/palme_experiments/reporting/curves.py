@@ -31,11 +31,20 @@ def draw_curves(path: Path, title: str) -> bytes:
     figure.suptitle(title, parse_math=False)
     losses, scores = figure.subplots(1, 2)
     scores.set_prop_cycle(color=[colormaps["tab20"](index) for index in range(20)])
-    for axes, prefix, marker in ((losses, "loss/", ""), (scores, "validation/", ".")):
-        names = [name for name in series if name.startswith(prefix)]
+    # A policy's parts have no sources, and every batch of theirs is new, so they log `right` as they go.
+    for axes, prefix, whole, marker in ((losses, "loss/", "loss", ""), (scores, "validation/", "right", ".")):
+        names = [name for name in series if name.startswith(prefix)] or [whole] * (whole in series)
         lines = [axes.plot(*zip(*series[name], strict=True), marker=marker)[0] for name in names]
         labels = [name.removeprefix(prefix).replace("$", r"\$") for name in names]
-        axes.legend(lines, labels, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        axes.legend(
+            lines,
+            labels,
+            fontsize=8,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+            ncols=1 + len(names) // 21,
+        )
         axes.grid(alpha=0.3)
     losses.set(xlabel="step", ylabel="training loss, by source", yscale="log")
     scores.set(xlabel="step", ylabel="validation answers right", ylim=(0, 1.02))

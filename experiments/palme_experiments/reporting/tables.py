@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from palme_envs.language_table.goals import TASKS
 from palme_experiments.evaluation.episode import read_episodes
 from palme_experiments.evaluation.job import Results, RowResult
 from palme_experiments.evaluation.statistics import SIGNIFICANCE, mcnemar
 
-# The best figure from pixels at full data for each task in Driess et al. 2023, in percent.
-_PAPER = {"tamp": {"q2": 99.1, "q3": 100.0, "q4": 98.9, "p1": 98.1, "p2": 95.7}}
-_TRUE_INPUTS = {"state", "goal"}
+# The best figure from pixels for each task in Driess et al. 2023, in percent; for TAMP, at full data.
+_PAPER = {
+    "tamp": {"q2": 99.1, "q3": 100.0, "q4": 98.9, "p1": 98.1, "p2": 95.7},
+    "language-table": {"closest": 90.0, "sort": 58.8, "group": 64.4},
+}
+_TRUE_INPUTS = {"state", "start", "goal"}
 BLAMED = ("stop", "planner", "policy", "several")
 MISSING = "-"
 
@@ -57,11 +61,11 @@ def success_table(runs: Sequence[Results], labels: Sequence[str] = ()) -> Table:
         + "; ".join(f"{label}: {_inputs(run.inputs)}" for label, run in zip(labels, runs, strict=True))
         + ".",
     ]
-    if any(task.endswith("-executed") for task in tasks):
+    if any(task.endswith("-executed") or task in TASKS for task in tasks):
         policies = dict.fromkeys(f"{run.policy} (inputs: {_inputs(run.policy_inputs)})" for run in runs)
         notes.append(f"Skills in executed rows: {'; '.join(policies)}.")
     paper = _PAPER.get(runs[0].suite, {})
-    if paper.keys() & set(tasks):
+    if paper.keys() & set(tasks) and not runs[0].disturb:
         header.append("Paper")
         rows = [[*row, f"{paper[row[0]]}%" if row[0] in paper else MISSING] for row in rows]
         notes.append(

@@ -3,21 +3,25 @@
 import tomllib
 from importlib import resources
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from palme import PRESETS, InputError, ModelConfig
+from palme import PRESETS, InputError, ModelConfig, StateConfig, ViTConfig
 from palme.trainer import TrainingConfig
 from palme_encoders.settings import Settings
+from palme_experiments.training.board_source import BoardSourceConfig
+from palme_experiments.training.push.recipe import PushRecipe
+from palme_experiments.training.sources import BatchShape
 from palme_experiments.training.tamp_source import TampSourceConfig
 
 _BUNDLED = resources.files("palme_experiments") / "recipes"
 
 
-class BatchConfig(Settings):
-    rows: PositiveInt = 32
-    length: PositiveInt = 128  # tokens a row
+AnySource = Annotated[TampSourceConfig | BoardSourceConfig, Field(discriminator="type")]
+
+
+class BatchConfig(BatchShape):
     validation_batches: PositiveInt = 2  # for each validation set
 
 
@@ -25,14 +29,30 @@ class Phase(Settings):
     """Other settings for the recipe's sources, for the steps after `after`."""
 
     after: PositiveInt
-    sources: dict[str, TampSourceConfig]
+    sources: dict[str, AnySource]
+
+
+class PolicyObjects(Settings):
+    """An object encoder around the detector of a pushing policy."""
+
+    type: Literal["objects"]
+    detector: str  # the policy's name or folder
+
+
+class Continuation(Settings):
+    """The model that another recipe trains first, with further encoders."""
+
+    continues: str
+    encoders: dict[str, Annotated[ViTConfig | StateConfig | PolicyObjects, Field(discriminator="type")]] = (
+        Field(default_factory=dict)
+    )
 
 
 class Recipe(Settings):
-    model: ModelConfig | str  # a new model, or the name or folder of one to continue from
+    model: ModelConfig | Continuation | str  # a string is the name or folder of a model to continue from
     batch: BatchConfig = BatchConfig()
     training: TrainingConfig
-    sources: dict[str, TampSourceConfig] = Field(min_length=1)
+    sources: dict[str, AnySource] = Field(min_length=1)
     phases: tuple[Phase, ...] = ()
 
     @model_validator(mode="after")
@@ -46,6 +66,8 @@ class Recipe(Settings):
     def _expand_preset(cls, model: Any) -> Any:
         if not isinstance(model, dict):
             return model
+        if "continues" in model:
+            return Continuation.model_validate(model)
         if isinstance(preset := model.get("decoder"), str):
             if preset not in PRESETS:
                 raise ValueError(f"unknown decoder {preset!r}; choose from {', '.join(PRESETS)}")
@@ -57,7 +79,7 @@ def bundled_recipes() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _BUNDLED.iterdir())
 
 
-def read_recipe(name: str, seed: int | None = None) -> Recipe:
+def read_recipe(name: str, seed: int | None = None) -> Recipe | PushRecipe:
     """A bundled recipe by name, or a TOML file."""
     file = _BUNDLED / f"{name}.toml" if name in bundled_recipes() else Path(name)
     if not file.is_file():
@@ -66,6 +88,8 @@ def read_recipe(name: str, seed: int | None = None) -> Recipe:
         values = tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{name} is not TOML in UTF-8: {error}") from None
+    if "policy" in values:
+        return PushRecipe.read(values | ({} if seed is None else {"seed": seed}), name)
     if seed is not None and isinstance(values.get("training"), dict):
         values["training"]["seed"] = seed
     return Recipe.read(values, name)

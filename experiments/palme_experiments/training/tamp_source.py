@@ -11,12 +11,13 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from palme import State
 from palme.mixtures import Example, Pair, shuffled
-from palme_encoders.settings import Settings
+from palme_envs.robots import ROBOTS
 from palme_envs.tamp import practice
 from palme_envs.tamp.grammar import GRAMMAR
 from palme_envs.tamp.problems import DEFAULT_CUBES, cube_range
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene
+from palme_experiments.training.sources import SourceConfig, known_tasks, typed_pair
 from palme_experiments.training.tamp_scenes import SHARD_SIZE, load_shard
 from palme_policies import prompts
 
@@ -24,9 +25,8 @@ TASKS = (*practice.REQUESTS, *QUESTIONS)
 _MAX_FAILED_DRAWS = 50
 
 
-class TampSourceConfig(Settings):
+class TampSourceConfig(SourceConfig):
     type: Literal["tamp"]
-    weight: PositiveFloat = 1.0
     observe: Literal["rgb", "state", "nothing"] = "rgb"
     scenes: PositiveInt = 96_000
     cubes: tuple[int, int] = DEFAULT_CUBES
@@ -40,18 +40,12 @@ class TampSourceConfig(Settings):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        if unknown := tasks.keys() - set(TASKS):
-            raise ValueError(f"unknown task(s) {', '.join(sorted(unknown))}; choose from {', '.join(TASKS)}")
-        return tasks
+        return known_tasks(tasks, TASKS)
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
-
-def _typed(text: str, random: Random) -> str:
-    """Mostly as planners send it, and sometimes as a person types it into `generate`."""
-    if random.random() < 0.8:
-        return prompts.canonical(text)
-    return text[0].upper() + text[1:] + ("" if text[-1] in "?." else random.choice((".", "")))
+    def build(self, folder: Path) -> "TampSource":
+        return TampSource(self, folder / "scenes")
 
 
 def draw_pairs(
@@ -78,9 +72,9 @@ def draw_pairs(
                 padded = practice.scatter_filler(request.template, random, config.stray_words)
                 request = request._replace(template=padded)
             if random.random() < (0.6 if scene.held else 0.25):
-                history = practice.draw_history(scene.layout, random)
+                history = practice.draw_history(scene.layout, random)[-ROBOTS["tamp"].history :]
             text, answer = request.text(random), GRAMMAR.print(request.reply)
-        yield Pair(prompts.question(_typed(text, random), history), f"{prompts.ANSWER} {answer}")
+        yield typed_pair(text, history, answer, random)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Training the pushing policy: a lesson for each of its three parts."""
