@@ -45,6 +45,8 @@ class Agent:
         self.plan: Plan | None = None  # the latest
         self.ending: Ending | None = None
         self._moving = False
+        if hasattr(self.policy, "new_episode"):
+            self.policy.new_episode()
 
     @property
     def done(self) -> bool:

@@ -29,6 +29,8 @@ class Planner(Protocol):
 
 
 class Policy(Protocol):
+    """May also have `new_episode()`, which an agent calls when it is reset."""
+
     @property
     def inputs(self) -> tuple[str, ...]: ...
 
