@@ -6,7 +6,9 @@ from palme import storage
 from palme.model import Model
 from palme.network import ModelConfig, Network
 from palme.storage import CONFIG, TOKENIZER, WEIGHTS
+from palme_encoders import osrt
 from palme_encoders.errors import InputError
+from palme_encoders.osrt.network import Osrt, OsrtConfig
 
 BUNDLED = Path(__file__).parent / "bundled"
 
@@ -22,3 +24,9 @@ def save(model: Model, folder: str | Path, dtype: str = "float32", overwrite: bo
 def load(name: str | Path) -> Model:
     """A folder that `save` or `palme train` wrote, or else a bundled model of that name."""
     return Model(*storage.read(storage.find(name, BUNDLED, "model"), ModelConfig, Network))
+
+
+def load_osrt(name: str | Path = "osrt") -> Osrt:
+    """A folder that `palme train osrt` wrote, or else the bundled weights."""
+    folder = storage.find(name, osrt.BUNDLED, "OSRT", (CONFIG, WEIGHTS))
+    return storage.read_module(folder, OsrtConfig, Osrt)[1]

@@ -81,12 +81,12 @@ def pack(example: Example, model: Model, length: int) -> Row:
     return row
 
 
-class _Rota:
+class Rota:
     """Turns in proportion to weights, spread evenly so that every stretch is close to them."""
 
-    def __init__(self, weights: Mapping[Any, float]) -> None:
+    def __init__(self, weights: Mapping[Any, float], period: int = _PERIOD) -> None:
         total = sum(weights.values())
-        self._shares = {key: max(1, round(weight / total * _PERIOD)) for key, weight in weights.items()}
+        self._shares = {key: max(1, round(weight / total * period)) for key, weight in weights.items()}
         turns = [((k + 0.5) / n, key, k) for key, n in self._shares.items() for k in range(n)]
         self._period = [(key, k) for _, key, k in sorted(turns)]
 
@@ -126,8 +126,8 @@ class Mixture:
         self.names = tuple(sources)
         self._sources = [source for source, _ in sources.values()]
         self._model, self._seed = model, seed
-        self._batches = _Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
-        self._rows = {shape: _Rota(weights) for shape, weights in groups.items()}
+        self._batches = Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
+        self._rows = {shape: Rota(weights) for shape, weights in groups.items()}
 
     def draw(self, position: int, shape: Shape | None = None) -> tuple[int, Example]:
         """The example at `position` among those of one shape (by default the first), and its source."""

@@ -1,17 +1,20 @@
 """A PaLM-E that is ready to use: weights, tokenizer and configuration."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from flax import nnx
+from scipy.special import log_softmax
 
 from palme import storage
 from palme.constraints import Grammar, Node, token_automaton
 from palme.decoding import Generation, Passes, decode
-from palme.network import EncoderConfig, ModelConfig, Network
+from palme.network import ModelConfig, Network
 from palme.sentences import Batch, Row, Sentence, bucket, collate, read_sentence
 from palme.tokenizer import Tokenizer
+from palme_encoders.encoder import EncoderConfig
 from palme_encoders.errors import InputError
 
 _SHORTEST_BUCKET = 64
@@ -61,10 +64,22 @@ class Model:
         return self.logits_batch([sentence])[0]
 
     def logits_batch(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        batch = self._prompts(sentences)
-        passes, arrays = Passes.of(self.network)
-        logits = np.asarray(passes.logits(arrays, batch))
-        return [logits[row, batch.segments[row] >= 0] for row in range(len(sentences))]
+        return self._logits([self.read(sentence) for sentence in sentences])
+
+    def score(self, sentence: Sentence, continuations: Sequence[str], rows: int = 1) -> np.ndarray:
+        """The log-probability that each text follows the sentence. `rows` is as in `generate_batch`."""
+        prompt, texts = self.read(sentence), [self.tokenizer.encode(text) for text in continuations]
+        if not prompt:
+            raise InputError("The prompt is empty.")
+        whole = [copy.deepcopy(prompt) for _ in texts]
+        for row, tokens in zip(whole, texts, strict=True):
+            row.append(tokens)
+        return np.array(
+            [
+                log_softmax(logits[len(prompt) - 1 : -1], -1)[np.arange(len(tokens)), tokens].sum()
+                for logits, tokens in zip(self._logits(whole, rows), texts, strict=True)
+            ]
+        )
 
     def generate(
         self,
@@ -98,11 +113,16 @@ class Model:
             self._automata[repr(grammar)] = token_automaton(grammar, self.tokenizer)
         seeds = [(seed, row) for row in range(len(sentences))]
         automaton = self._automata.get(repr(grammar))
-        batch = self._prompts(sentences, rows)
+        batch = self._prompts([self.read(sentence) for sentence in sentences], rows)
         return decode(self.network, self.tokenizer, batch, max_tokens, temperature, seeds, automaton)
 
-    def _prompts(self, sentences: Sequence[Sentence], fewest_rows: int = 1) -> Batch:
-        rows, context = [self.read(sentence) for sentence in sentences], self.config.decoder.context
+    def _logits(self, rows: list[Row], fewest_rows: int = 1) -> list[np.ndarray]:
+        passes, arrays = Passes.of(self.network)
+        logits = np.asarray(passes.logits(arrays, self._prompts(rows, fewest_rows)))
+        return [logits[index, : len(row)] for index, row in enumerate(rows)]
+
+    def _prompts(self, rows: list[Row], fewest_rows: int = 1) -> Batch:
+        context = self.config.decoder.context
         if not rows or not all(rows):
             raise InputError("The prompt is empty.")
         longest = max(map(len, rows))
@@ -110,5 +130,5 @@ class Model:
             raise InputError(
                 f"The prompt has {longest} tokens, but this model's context holds {context}. Shorten it."
             )
-        rows += [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
+        rows = rows + [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
         return collate(rows, min(context, bucket(longest, _SHORTEST_BUCKET)), self.network.encoders)

@@ -1,7 +1,5 @@
 """The weights of a PaLM-E: encoders that feed one decoder."""
 
-from typing import Annotated
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -10,17 +8,13 @@ from pydantic import Field
 
 from palme.decoder import Decoder, DecoderConfig
 from palme.sentences import PADDING, PREFIX, Batch
-from palme_encoders.objects import ObjectsConfig
+from palme_encoders.encoder import AnyEncoder
 from palme_encoders.settings import Settings
-from palme_encoders.state import StateConfig
-from palme_encoders.vit import ViTConfig
-
-EncoderConfig = Annotated[ViTConfig | StateConfig | ObjectsConfig, Field(discriminator="type")]
 
 
 class ModelConfig(Settings):
     decoder: DecoderConfig
-    encoders: dict[str, EncoderConfig] = Field(default_factory=dict)
+    encoders: dict[str, AnyEncoder] = Field(default_factory=dict)
 
 
 class Network(nnx.Module):
@@ -44,7 +38,8 @@ class Network(nnx.Module):
         tokens = jnp.concatenate([part.tokens.reshape(rows, -1, width) for part in encoded], 1)
         tokens_valid = jnp.concatenate([part.valid.reshape(rows, -1) for part in encoded], 1)
         place, is_word = (jnp.arange(rows)[:, None], batch.observed), batch.observed < 0
-        return jnp.where(is_word[..., None], x, tokens[place]), valid & (is_word | tokens_valid[place])
+        encoded_x = tokens[place] + x * (batch.tokens > 0)[..., None]
+        return jnp.where(is_word[..., None], x, encoded_x), valid & (is_word | tokens_valid[place])
 
     def __call__(
         self, batch: Batch, dropout_key: Array | None = None

@@ -32,10 +32,23 @@ def bucket(size: int, smallest: int = 1) -> int:
     return max(smallest, 1 << (size - 1).bit_length()) if size else 0
 
 
+@dataclass(frozen=True)
+class Numbered:
+    """An observation for an encoder with referrals, whose objects get other numbers than 1, 2, 3 ..."""
+
+    observation: Any
+    numbers: Sequence[int]
+    gaps: Sequence[int] = ()  # further full stops before each object, so that training varies the distances
+
+
+def unnumbered(part: Any) -> Any:
+    return part.observation if isinstance(part, Numbered) else part
+
+
 class Placed(NamedTuple):
     encoder: str
-    start: int
     prepared: np.ndarray
+    places: dict[int, int]  # the index of each encoded token that is used -> its place in the row
 
 
 @dataclass
@@ -55,9 +68,14 @@ class Row:
         self.segments += [segment] * len(tokens)
         self.scored += [scored] * len(tokens)
 
+    def append_encoded(self, indices: range, word: int = 0) -> None:
+        """Places for those tokens of the latest observation. A `word`'s embedding is added to each."""
+        self.observations[-1].places.update(zip(indices, itertools.count(len(self))))
+        self.append([word] * len(indices))
+
 
 class Batch(NamedTuple):
-    tokens: Any  # [rows, length] word ids
+    tokens: Any  # [rows, length] word ids; at an encoded token, a word to add to it or else 0
     segments: Any  # [rows, length] PADDING, PREFIX or a segment's number
     observed: Any  # [rows, length] an index into the row's encoded tokens, or -1 for a word
     observations: dict[str, Any]  # encoder name -> [rows, slots, ...]
@@ -70,16 +88,37 @@ def read_sentence(sentence: Sentence, tokenizer: Tokenizer, encoders: Mapping[st
         if is_text:
             row.append(tokenizer.encode("".join(group)))
             continue
-        for observation in group:
+        for part in group:
+            observation = unnumbered(part)
             name = next((name for name, encoder in encoders.items() if encoder.accepts(observation)), None)
             if name is None:
                 raise InputError(
                     f"This model has no encoder for a {type(observation).__name__}. "
                     f"Its encoders: {', '.join(encoders) or 'none'}."
                 )
-            row.observations.append(Placed(name, len(row), encoders[name].prepare(observation)))
-            row.append([0] * encoders[name].tokens)
+            encoder = encoders[name]
+            row.observations.append(Placed(name, encoder.prepare(observation), {}))
+            if encoder.referrals:
+                _append_referrals(row, part, tokenizer, encoder.tokens_per_object)
+            else:
+                row.append_encoded(range(encoder.tokens))
     return row
+
+
+def _append_referrals(row: Row, part: Any, tokenizer: Tokenizer, size: int) -> None:
+    """`Obj 1 is <its tokens>. Obj 2 is <its tokens>`. An object whose prepared row is all zeros is absent."""
+    prepared, stop = row.observations[-1].prepared, tokenizer.encode(".")
+    present = np.flatnonzero(prepared.reshape(len(prepared), -1).any(1)).tolist()
+    numbered = part if isinstance(part, Numbered) else Numbered(part, range(1, len(prepared) + 1))
+    if present and len(numbered.numbers) <= present[-1]:
+        raise InputError(f"{len(numbered.numbers)} numbers cannot name {present[-1] + 1} objects.")
+    for index in present:
+        gap = numbered.gaps[index] if index < len(numbered.gaps) else 0
+        row.append(stop * (gap + (index > present[0])))
+        row.append(tokenizer.encode(f" Obj {numbered.numbers[index]} is "))
+        # From the label alone, a decoder trained from nothing takes very long to learn which is which.
+        word = tokenizer.encode(f" obj_{numbered.numbers[index]}")[-1]
+        row.append_encoded(range(index * size, (index + 1) * size), word)
 
 
 def collate(rows: Sequence[Row], length: int, encoders: Mapping[str, Encoder]) -> Batch:
@@ -98,6 +137,6 @@ def collate(rows: Sequence[Row], length: int, encoders: Mapping[str, Encoder]) -
         for index, items in enumerate(placed):
             for slot, item in enumerate(items):
                 observations[name][index, slot] = item.prepared
-                observed[index, item.start : item.start + size] = offset + slot * size + np.arange(size)
+                observed[index, list(item.places.values())] = [offset + slot * size + i for i in item.places]
         offset += slots * size
     return Batch(tokens, segments, observed, observations)

@@ -1,4 +1,4 @@
-"""Published weights: a folder with a JSON config, a tokenizer and safetensors."""
+"""Published weights: a folder with a JSON config, safetensors, and a tokenizer if they read text."""
 
 import hashlib
 import json
@@ -28,14 +28,16 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     return {".".join(map(str, path)): variable for path, variable in nnx.to_flat_state(nnx.variables(module))}
 
 
-def weights_hash(tokenizer: Tokenizer, tensors: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(tokenizer.serialized)
+def weights_hash(tokenizer: Tokenizer | None, tensors: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(tokenizer.serialized if tokenizer else b"")
     for _, tensor in sorted(tensors.items()):
         digest.update(np.asarray(tensor[...], np.float32).tobytes())
     return digest.hexdigest()[:16]
 
 
-def write(folder: Path, config: Settings, tokenizer: Tokenizer, module: nnx.Module, dtype: str) -> None:
+def write(
+    folder: Path, config: Settings, tokenizer: Tokenizer | None, module: nnx.Module, dtype: str
+) -> None:
     """Weights are stored as `dtype`; statistics stay float32."""
     tensors = {
         name: np.asarray(variable[...]).astype(dtype if isinstance(variable, nnx.Param) else "float32")
@@ -44,14 +46,17 @@ def write(folder: Path, config: Settings, tokenizer: Tokenizer, module: nnx.Modu
     _check_finite(tensors, folder / WEIGHTS)
     values = {"format_version": FORMAT_VERSION, **config.model_dump()}
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / TOKENIZER, tokenizer.serialized)
+    if tokenizer:
+        write_atomically(folder / TOKENIZER, tokenizer.serialized)
     write_atomically(
         folder / WEIGHTS, safetensors.numpy.save(tensors, {"hash": weights_hash(tokenizer, tensors)})
     )
     write_atomically(folder / CONFIG, (json.dumps(values, indent=2) + "\n").encode())
 
 
-def find(name: str | Path, bundled: Path, kind: str) -> Path:
+def find(
+    name: str | Path, bundled: Path, kind: str, files: tuple[str, ...] = (CONFIG, TOKENIZER, WEIGHTS)
+) -> Path:
     """The folder `name`, or else the one of that name in `bundled`."""
     names = sorted(path.parent.name for path in bundled.glob(f"*/{CONFIG}"))
     folder = Path(name).expanduser()
@@ -59,7 +64,7 @@ def find(name: str | Path, bundled: Path, kind: str) -> Path:
         folder = bundled / name
     if not folder.is_dir():
         raise InputError(f"{str(name)!r} is neither a folder nor a bundled {kind} ({', '.join(names)}).")
-    for file in (CONFIG, TOKENIZER, WEIGHTS):
+    for file in files:
         if not (folder / file).is_file():
             raise InputError(f"{folder} is not a whole {kind}: it has no {file}.")
     return folder
@@ -68,7 +73,18 @@ def find(name: str | Path, bundled: Path, kind: str) -> Path:
 def read(
     folder: Path, config_type: type[Config], build: Callable[[Config, nnx.Rngs], Module]
 ) -> tuple[Config, Tokenizer, Module]:
-    config, tokenizer = _read_config(folder / CONFIG, config_type), read_tokenizer(folder / TOKENIZER)
+    tokenizer = read_tokenizer(folder / TOKENIZER)
+    config, module = read_module(folder, config_type, build, tokenizer)
+    return config, tokenizer, module
+
+
+def read_module(
+    folder: Path,
+    config_type: type[Config],
+    build: Callable[[Config, nnx.Rngs], Module],
+    tokenizer: Tokenizer | None = None,
+) -> tuple[Config, Module]:
+    config = _read_config(folder / CONFIG, config_type)
     try:
         with safetensors.safe_open(folder / WEIGHTS, "numpy") as weights:
             tensors = {name: weights.get_tensor(name).astype(np.float32) for name in weights.offset_keys()}
@@ -79,7 +95,7 @@ def read(
     _fill(variables(module), tensors, folder / WEIGHTS)
     if stored_hash not in (None, weights_hash(tokenizer, tensors)):
         raise InputError(f"{folder} is damaged: {WEIGHTS} or {TOKENIZER} has changed since it was saved.")
-    return config, tokenizer, module
+    return config, module
 
 
 def read_tokenizer(path: Path) -> Tokenizer:

@@ -18,3 +18,7 @@ def compiled(module: nnx.Module) -> Callable[..., Any]:
     graph, state = nnx.split(module)
     arrays, tree = jax.tree.flatten(state)
     return functools.partial(_compile(graph, tree), arrays)
+
+
+# For frozen modules only: it keeps the weights of the first call, and saves even the one walk.
+compiled_frozen = functools.lru_cache(maxsize=4)(compiled)

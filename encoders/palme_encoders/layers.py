@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -53,6 +54,12 @@ def _matmul_backward(
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
+
+
+def waves(x: Float[Array, "*batch n"], frequencies: np.ndarray) -> Float[Array, "*batch 2*n*frequencies"]:
+    """The sine and cosine of each number at each frequency."""
+    angles = (x[..., None] * frequencies).reshape(*x.shape[:-1], -1)
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
 
 
 class Dense(nnx.Module):

@@ -12,14 +12,12 @@ from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 from pydantic import PositiveFloat, PositiveInt
 
-from palme_encoders.compiled import compiled
+from palme_encoders.compiled import compiled_frozen
 from palme_encoders.detector import Detector, DetectorConfig, attribute_codes
-from palme_encoders.encoder import Encoded, Encoder
+from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, frozen_copy
 from palme_encoders.errors import InputError
 from palme_encoders.images import IMAGE_TYPES, read_image
 from palme_encoders.layers import Dense, LayerNorm
-from palme_encoders.settings import Settings
-from palme_encoders.state import Statistic
 
 # Lengths are in units of `object_size`.
 _WAVES = np.outer([0.2, 0.4, 0.8, 1.6, 3.2], np.exp(0.25j * np.pi * np.arange(4))).ravel()
@@ -34,7 +32,7 @@ class Detections:
     values: ArrayLike
 
 
-class ObjectsConfig(Settings):
+class ObjectsConfig(EncoderConfig):
     type: Literal["objects"] = "objects"
     detector: DetectorConfig
     object_size: PositiveFloat = 0.05  # on the detector's plane
@@ -65,6 +63,8 @@ class _Relations(nnx.Module):
 class ObjectEncoder(Encoder):
     """It takes only images of the detector's shape, so a model can have another encoder for the rest."""
 
+    inputs = ("rgb",)
+
     def __init__(self, config: ObjectsConfig, output_width: int, rngs: nnx.Rngs) -> None:
         self.config, self.tokens = config, config.objects
         values = sum(config.detector.attributes)
@@ -78,12 +78,7 @@ class ObjectEncoder(Encoder):
         self.use(Detector(config.detector, nnx.Rngs(0)))
 
     def use(self, detector: Detector) -> None:
-        """Takes a copy whose weights no trainer touches."""
-        self.detector = nnx.clone(detector)
-        for _, module in nnx.iter_modules(self.detector):
-            for name, value in list(vars(module).items()):
-                if isinstance(value, nnx.Param):
-                    setattr(module, name, Statistic(value.get_value()))
+        self.detector = frozen_copy(detector)
 
     def accepts(self, observation: Any) -> bool:
         if isinstance(observation, IMAGE_TYPES):
@@ -96,7 +91,7 @@ class ObjectEncoder(Encoder):
             found = np.asarray(observation.values, np.float32)
         else:
             frame = read_image(observation, self.config.detector.image_size)
-            found = np.asarray(compiled(self.detector)(frame[None]))[0]
+            found = np.asarray(compiled_frozen(self.detector)(frame[None]))[0]
         if found.shape != (math.prod(self.config.detector.attributes), 3) or not np.isfinite(found).all():
             raise InputError(
                 f"Detections are three finite numbers for each kind, not an array of {found.shape}."

@@ -1,6 +1,6 @@
 """An MLP over state vectors: one token an object."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,12 +10,11 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
-from palme_encoders.encoder import Encoded, Encoder
+from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, Statistic
 from palme_encoders.errors import InputError
-from palme_encoders.layers import Dense
-from palme_encoders.settings import Settings
+from palme_encoders.layers import Dense, waves
 
 _LARGEST_NORMALISED = 10.0
 
@@ -27,33 +26,36 @@ class State:
     values: ArrayLike
 
 
-class StateConfig(Settings):
+class StateConfig(EncoderConfig):
     type: Literal["state"] = "state"
     features: PositiveInt
     objects: PositiveInt = 1
     hidden: PositiveInt = 256
+    frequencies: tuple[PositiveFloat, ...] = ()  # the MLP also reads each number's sine and cosine at these
+    referrals: bool = False
 
     def build(self, output_width: int, rngs: nnx.Rngs) -> "StateEncoder":
         return StateEncoder(self, output_width, rngs)
 
 
-class Statistic(nnx.Variable):
-    """Saved with the weights, never trained."""
-
-
 class StateEncoder(Encoder):
+    inputs = ("state",)
+
     def __init__(self, config: StateConfig, output_width: int, rngs: nnx.Rngs) -> None:
-        self.config, self.tokens = config, config.objects
+        self.config, self.tokens, self.referrals = config, config.objects, config.referrals
         self.mean, self.deviation = (
             Statistic(jnp.zeros(config.features)),
             Statistic(jnp.ones(config.features)),
         )
-        self.input = Dense(config.features, config.hidden, rngs)
+        self.input = Dense(config.features * (1 + 2 * len(config.frequencies)), config.hidden, rngs)
         self.bias = nnx.Param(jax.random.normal(rngs.params(), (config.hidden,)) * 0.5)
         self.projector = Dense(config.hidden, output_width, rngs)
 
     def accepts(self, observation: Any) -> bool:
         return isinstance(observation, State)
+
+    def observe(self, observation: Mapping[str, Any]) -> State:
+        return State(observation["state"])
 
     def prepare(self, observation: Any) -> np.ndarray:
         rows = np.atleast_2d(np.asarray(observation.values, np.float32))
@@ -66,9 +68,9 @@ class StateEncoder(Encoder):
             raise InputError("A state holds NaN or infinity.")
         return np.pad(rows, ((0, self.tokens - len(rows)), (0, 0)))
 
-    def fit(self, states: Iterable[State]) -> None:
-        """Takes the normalisation from a sample of the training data."""
-        rows = np.concatenate([self.prepare(state) for state in states])
+    def fit(self, observations: Iterable[State]) -> None:
+        """Takes the normalisation from the sample."""
+        rows = np.concatenate([self.prepare(state) for state in observations])
         rows = rows[rows.any(-1)]
         deviation = rows.std(0, dtype=np.float64)
         self.mean[...] = jnp.asarray(rows.mean(0, dtype=np.float64), jnp.float32)
@@ -78,6 +80,8 @@ class StateEncoder(Encoder):
         x = ((prepared - self.mean[...]) / self.deviation[...]).clip(
             -_LARGEST_NORMALISED, _LARGEST_NORMALISED
         )
+        if self.config.frequencies:
+            x = jnp.concatenate([x, 2 * waves(x, np.array(self.config.frequencies))], -1)
         tokens = self.projector(jax.nn.gelu(self.input(x) + self.bias[...]))
         # A lone vector is never padding: zeros are then a real reading.
         return Encoded(tokens, prepared.any(-1) | (self.tokens == 1))

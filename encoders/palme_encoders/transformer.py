@@ -34,8 +34,12 @@ class Block(nnx.Module):
         geometry: Geometry | None = None,
         cache: KeysValues | None = None,
         slots: Int[Array, "batch tokens"] | None = None,
+        bias: Float[Array, "batch tokens*heads slots"] | None = None,
     ) -> tuple[Float[Array, "batch tokens width"], KeysValues]:
-        """The change to `x`. With a cache, the tokens go to `slots` in it and attend over all of it."""
+        """The change to `x`. With a cache, the tokens go to `slots` in it and attend over all of it.
+
+        `bias` is added to the attention's scores where there is no geometry. It gets no gradient.
+        """
         batch, tokens, width = x.shape
         gate, mlp_value, *attention = self._project(self.norm(x.reshape(-1, width)))
         queries, keys, values = (part.reshape(batch, -1, self.head_size) for part in attention)
@@ -46,7 +50,7 @@ class Block(nnx.Module):
             keys = cache.keys.at[place].set(keys, mode="drop")
             values = cache.values.at[place].set(values, mode="drop")
         attended = attend(
-            queries, keys, values, geometry.bias if geometry else None, self.input.compute_dtype
+            queries, keys, values, geometry.bias if geometry else bias, self.input.compute_dtype
         )
         change = self.mlp_output(jax.nn.silu(gate) * mlp_value)
         change += self.attention_output(attended.reshape(batch * tokens, -1))

@@ -11,24 +11,22 @@ from jaxtyping import Array, UInt8
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from palme_encoders.convolution import Convolution, ConvolutionConfig
-from palme_encoders.encoder import Encoded, Encoder
+from palme_encoders.encoder import Encoded, Encoder, EncoderConfig
 from palme_encoders.images import IMAGE_TYPES, read_image
-from palme_encoders.layers import Dense, LayerNorm
-from palme_encoders.pooling import AttentionPool
-from palme_encoders.settings import Settings
+from palme_encoders.layers import Dense, LayerNorm, waves
+from palme_encoders.pooling import AttentionPool, TokenLearner
 from palme_encoders.transformer import Block
 
-_WAVES = np.pi * np.array([0.5, 1, 2, 4, 8])  # radians across half the image
+WAVES = np.pi * np.array([0.5, 1, 2, 4, 8])  # radians across half the image
 
 
-class ViTConfig(Settings):
-    type: Literal["vit"] = "vit"
+class _GridConfig(EncoderConfig):
     image_size: tuple[PositiveInt, PositiveInt] = (96, 64)  # width, height
     # Plain patches are one stage whose kernel equals its stride. The last stage sets the ViT's width.
     stem: tuple[ConvolutionConfig, ...] = Field(
         (ConvolutionConfig(channels=128, kernel=(8, 8), stride=8),), min_length=1
     )
-    pooled_tokens: PositiveInt | None = None  # attention pools the stem's grid into this many
+    pooled_tokens: PositiveInt | None = None  # the stem's grid is pooled into this many
     layers: NonNegativeInt = 2
     heads: PositiveInt = 4
 
@@ -42,25 +40,40 @@ class ViTConfig(Settings):
             raise ValueError("the stem's total stride must divide image_size, and heads its last channels")
         return self
 
+
+class ViTConfig(_GridConfig):
+    type: Literal["vit"] = "vit"
+
     def build(self, output_width: int, rngs: nnx.Rngs) -> "ViT":
-        return ViT(self, output_width, rngs)
+        return ViT(self, AttentionPool, output_width, rngs)
+
+
+class TokenLearnerConfig(_GridConfig):
+    type: Literal["token-learner"] = "token-learner"
+    pooled_tokens: PositiveInt = 16
+
+    def build(self, output_width: int, rngs: nnx.Rngs) -> "ViT":
+        return ViT(self, TokenLearner, output_width, rngs)
 
 
 def _position_features(rows: int, columns: int) -> Array:
     """Smooth in the position, so that what is learnt at one place carries over to its neighbours."""
     grid = np.stack(np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows)), -1)
-    angles = (grid[..., None] * _WAVES).reshape(rows * columns, -1)
-    return jnp.asarray(0.5 * np.concatenate([np.sin(angles), np.cos(angles)], -1), jnp.float32)
+    return 0.5 * waves(jnp.asarray(grid.reshape(-1, 2)), WAVES)
 
 
 class ViT(Encoder):
-    def __init__(self, config: ViTConfig, output_width: int, rngs: nnx.Rngs) -> None:
+    inputs = ("rgb",)
+
+    def __init__(
+        self, config: _GridConfig, pool: type[AttentionPool | TokenLearner], output_width: int, rngs: nnx.Rngs
+    ) -> None:
         self.config = config
         *inputs, width = 3, *(stage.channels for stage in config.stem)
         self.tokens = config.pooled_tokens or math.prod(config.image_size) // config.stride**2
         self.stem = nnx.List([Convolution(*stage, rngs) for stage in zip(inputs, config.stem, strict=True)])
-        self.positions = Dense(4 * len(_WAVES), width, rngs)
-        self.pool = AttentionPool(width, self.tokens, rngs) if config.pooled_tokens else None
+        self.positions = Dense(4 * len(WAVES), width, rngs)
+        self.pool = pool(width, self.tokens, rngs) if config.pooled_tokens else None
         self.blocks = nnx.List(
             [Block(width, config.heads, width // config.heads, rngs) for _ in range(config.layers)]
         )
