@@ -1,7 +1,7 @@
 """What an agent needs to know about each robot. Nothing here imports pybullet."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from palme_envs.language_table import oracle as table_oracle
 from palme_envs.language_table.skills import MAX_COMMANDS, STEPS_A_COMMAND, Pusher, PushSkills, ScriptedPusher
 from palme_envs.language_table.upstream import make_upstream
 from palme_envs.tamp import oracle, skills
-from palme_envs.tamp.grammar import GRAMMAR
+from palme_envs.tamp.grammar import GRAMMAR, REFERRAL_GRAMMAR
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Robot:
     history: int = 2  # how many of its last skills a model is told; the image shows the rest
     pusher_policy: Callable[[Pusher], Any] | None = None  # makes a policy of a learned pusher
     one_skill: bool = False  # a goal is a single skill: no planner runs, and reaching it ends the episode
+    referral_grammar: SkillGrammar | None = None  # for a model whose encoder numbers the objects
+    feasible: Callable[[Mapping[str, Any], Sequence[str]], bool] | None = None  # from "state", for SayCan
 
 
 def _language_table(steps: int | None) -> Robot:
@@ -62,6 +64,8 @@ ROBOTS = {
         oracle=oracle.plan,
         oracle_inputs=oracle.INPUTS,
         frames_on_demand=True,
+        referral_grammar=REFERRAL_GRAMMAR,
+        feasible=oracle.feasible,
     ),
     "language-table": _language_table(STEPS_A_COMMAND),
     "push": _PUSH,

@@ -4,6 +4,7 @@ import functools
 import importlib
 import os
 import weakref
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -43,6 +44,13 @@ class Picture(NamedTuple):
     rgb: np.ndarray
     depth: np.ndarray
     bodies: np.ndarray  # the body seen at each pixel, or -1
+
+    def masks(self, bodies: Iterable[int]) -> np.ndarray:
+        """Each pixel's place among `bodies`, counted from 1; 0 where it shows none of them."""
+        masks = np.zeros(self.bodies.shape, np.uint8)
+        for number, body in enumerate(bodies, 1):
+            masks[self.bodies == body] = number
+        return masks
 
 
 def _call(close: weakref.finalize, client: int, function: Any, *arguments: Any, **options: Any) -> Any:

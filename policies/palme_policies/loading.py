@@ -12,7 +12,7 @@ from palme_envs.robots import ROBOTS, Robot
 from palme_policies.interfaces import Planner, Policy
 from palme_policies.planners import NoopPlanner, NoPlanner, OraclePlanner, RandomPlanner
 
-PLANNERS = ("model", "blind", "oracle", "random", "noop", "none")
+PLANNERS = ("model", "blind", "oracle", "saycan", "random", "noop", "none")
 
 
 def resolve(path: str, kind: str, builtin: tuple[str, ...]) -> Any:
@@ -66,8 +66,18 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
         return RandomPlanner(robot.grammar)
     import palme  # JAX takes a second to import, and the other planners do without it
     from palme_policies.model_planner import ModelPlanner
+    from palme_policies.saycan import SayCan
+    from palme_policies.senses import Senses
 
-    return ModelPlanner(palme.load(model), robot.grammar, name == "blind", rows, robot.history)
+    loaded = palme.load(model)
+    if name == "saycan":
+        if robot.feasible is None:
+            raise InputError("The planner 'saycan' needs the environment's affordances, which tamp has.")
+        return SayCan(loaded, robot.grammar, robot.feasible, robot.max_skills)
+    grammar = robot.referral_grammar if Senses(loaded).referrals else robot.grammar
+    if grammar is None:
+        raise InputError(f"The model {str(model)!r} plans with referrals, and this environment has none.")
+    return ModelPlanner(loaded, grammar, name == "blind", rows, robot.history)
 
 
 def default_policy(robot: Robot, planner: str) -> str:

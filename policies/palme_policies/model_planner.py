@@ -4,17 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from palme import InputError, Model, State
+from palme import InputError, Model
 from palme_envs.grammar import Plan, SkillGrammar
 from palme_policies import prompts
 from palme_policies.interfaces import Observation, Query
+from palme_policies.senses import Senses
 
 _MAX_TOKENS = 128
-_SENSORS = {
-    "vit": "rgb",
-    "objects": "rgb",
-    "state": "state",
-}  # encoder type -> observation key, the first that the model has
 
 
 class ModelPlanner:
@@ -25,8 +21,8 @@ class ModelPlanner:
     ) -> None:
         """`rows` pads every batch to one shape. The model is told its last `history` skills."""
         self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
-        types = {encoder.type for encoder in model.config.encoders.values()}
-        self.inputs = () if blind else tuple(key for kind, key in _SENSORS.items() if kind in types)[:1]
+        self._senses = Senses(None if blind else model)
+        self.inputs, self.referrals = self._senses.inputs, self._senses.referrals
 
     def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
         return self.plan_batch([Query(goal, observation, history)])[0]
@@ -43,7 +39,7 @@ class ModelPlanner:
             else:  # half a plan never runs
                 plan = Plan(refusal=f"the plan was cut short (stop reason: {reply.stop_reason})")
             shown = "".join(
-                part if isinstance(part, str) else f"<{self.inputs[0]}>" for part in sentence
+                part if isinstance(part, str) else f"<{', '.join(self.inputs)}>" for part in sentence
             ).strip()
             plans.append(Plan(plan.skills, plan.refusal, shown, math.exp(reply.log_probability)))
         return plans
@@ -57,7 +53,5 @@ class ModelPlanner:
     def _sentence(self, query: Query) -> list[Any]:
         if not prompts.canonical(query.goal):
             raise InputError('The goal is empty. Set observation["instruction"], or give --goal.')
-        sensed = [
-            State(query.observation[key]) if key == "state" else query.observation[key] for key in self.inputs
-        ]
-        return prompts.prompt(sensed, query.goal, query.history[max(0, len(query.history) - self._history) :])
+        history = query.history[max(0, len(query.history) - self._history) :]
+        return prompts.prompt(self._senses(query.observation), query.goal, history)

@@ -1,5 +1,6 @@
 """`palme/Tamp-v0`."""
 
+from collections.abc import Collection
 from random import Random
 from typing import Any
 
@@ -16,6 +17,8 @@ from palme_envs.simulation import Simulation
 from palme_envs.tamp import problems
 from palme_envs.tamp.disturbance import Disturbance
 from palme_envs.tamp.scene import CAMERA, FRAME_SIZE, HOME, MAX_CUBES, STATE_FEATURES
+from palme_envs.tamp.stage import shared_stage
+from palme_envs.tamp.views import VIEW_KEYS, sensor_spaces
 from palme_envs.tamp.wordings import word_goal
 from palme_envs.tamp.world import PHYSICS_HZ, World
 
@@ -31,6 +34,7 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
     """Grasp a named cube (`p1`), stack one on another (`p2`), or pursue the caller's goal (`free`).
 
     With `frames=False` observations leave out `rgb`, which costs most of a step; `frame()` still gives it.
+    `sensors` adds masks and further views to every observation; `sense()` gives them on demand.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_HZ}  # noqa: RUF012
@@ -43,6 +47,8 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
         frames: bool = True,
         frame_size: tuple[int, int] = FRAME_SIZE,
         render_mode: str | None = None,
+        alike: bool = False,
+        sensors: Collection[str] = (),
     ) -> None:
         if task not in problems.TASKS:
             raise TaskError(f"Unknown task {task!r} for TAMP. Choose from: {', '.join(problems.TASKS)}.")
@@ -58,6 +64,14 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
         )
         if frames:
             self.observation_space["rgb"] = spaces.Box(0, 255, (frame_size[1], frame_size[0], 3), np.uint8)
+        further = sensor_spaces(frame_size)
+        if unknown := set(sensors) - further.keys() - self.observation_space.keys():
+            raise TaskError(
+                f"TAMP has no sensor {', '.join(sorted(unknown))}. Give a list from: {', '.join(further)}."
+            )
+        self._alike, self._sensors = alike, [key for key in further if key in sensors]
+        for key in self._sensors:
+            self.observation_space[key] = further[key]
         self._simulation = Simulation()
 
     def reset(
@@ -65,9 +79,9 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         seed = int(self.np_random.integers(2**32)) if seed is None else seed
-        self._scene, self._goal = problems.draw_problem(self._task, seed, self._cubes)
+        self._scene, self._goal = problems.draw_problem(self._task, seed, self._cubes, self._alike)
         random = Random(f"episode {seed}")
-        self._instruction = word_goal(self._goal, random) if self._goal else ""
+        self._instruction = word_goal(self._scene.spoken(self._goal), random) if self._goal else ""
         self._disturbance = Disturbance(self._scene, self._goal, random) if self._disturb else None
         self._world = World(self._simulation, self._scene)
         self._target, self._steps = HOME.copy(), 0
@@ -108,13 +122,22 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
             "effector": np.array(self._world.arm.sense(), np.float32),
             "effector_target": self._target.astype(np.float32),
             "state": self._scene.to_state().clip(-4, 4),  # a cube swept off the table falls for ever
-            "goal": problems.encode_goal(self._goal),
-        }
+            "goal": problems.encode_goal(self._goal, self._scene),
+        } | self.sense(self._sensors)
         return observation | {"rgb": self.frame()} if self._frames else observation
 
     def frame(self) -> np.ndarray:
         """What the robot's camera sees now."""
         return self._simulation.photograph(CAMERA, self._frame_size).rgb
+
+    def sense(self, keys: Collection[str]) -> Observation:
+        """Those of the further sensors that `keys` names."""
+        wanted = [key for key in VIEW_KEYS if key in keys]
+        sensed = shared_stage().sense(self._scene, wanted) if wanted else {}
+        if "masks" in keys:
+            picture = self._simulation.photograph(CAMERA, self._frame_size)
+            sensed["masks"] = picture.masks(self._world.bodies.values())
+        return sensed
 
     def render(self) -> Any:
         return self._simulation.photograph(_VIDEO_CAMERA, _VIDEO_SIZE).rgb if self.render_mode else None

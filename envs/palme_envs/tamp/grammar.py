@@ -1,6 +1,7 @@
 """TAMP's plans as text, in the paper's form."""
 
 import re
+from collections.abc import Iterable, Mapping
 
 from palme_envs.errors import TaskError
 from palme_envs.grammar import (
@@ -13,48 +14,65 @@ from palme_envs.grammar import (
     parse_ending,
     print_ending,
 )
-from palme_envs.tamp.logic import TABLE, Skill
+from palme_envs.tamp.logic import REFERRALS, TABLE, Skill
 from palme_envs.tamp.scene import COLOURS
 
-_GRASPS = {f"grasp the {name} object": Skill("grasp", name) for name in COLOURS}
-_PLACES = {f"place it on the {name} object": Skill("place", name) for name in COLOURS}
-_PLACES["place it on the table"] = Skill("place", TABLE)
-_SKILLS = _GRASPS | _PLACES
-_TEXTS = {skill: text for text, skill in _SKILLS.items()}
+
+def _noun(name: str) -> str:
+    return name if name in REFERRALS else "the table" if name == TABLE else f"the {name} object"
+
+
+def print_skill(skill: Skill) -> str:
+    return f"{'grasp' if skill.verb == 'grasp' else 'place it on'} {_noun(skill.name)}"
+
+
+def _skills(names: Iterable[str]) -> dict[str, Skill]:
+    skills = [Skill(verb, name) for verb in ("grasp", "place") for name in names]
+    return {print_skill(skill): skill for skill in (*skills, Skill("place", TABLE))}
+
+
+_SKILLS = _skills((*COLOURS, *REFERRALS))
+_NAME = re.compile(rf"the ((?:{'|'.join(COLOURS)})(?: \d)?) object|\b((?:{'|'.join(COLOURS)})(?: \d)?)\b")
+
+
+def refer(text: str, referrals: Mapping[str, str]) -> str:
+    """Puts referrals for the cubes' names in a text that we wrote."""
+    return _NAME.sub(lambda found: referrals.get(found[1] or found[2], found[0]), text)
 
 
 def absent(colour: str) -> str:
     return f"there is no {colour} object"
 
 
-def print_skill(skill: Skill) -> str:
-    return _TEXTS[skill]
-
-
 def parse_skill(text: str) -> Skill:
     if text not in _SKILLS:
         raise TaskError(
             f"{text!r} is no TAMP skill. Skills read 'grasp the red object', "
-            "'place it on the red object' or 'place it on the table'."
+            "'place it on the red object' or 'place it on the table'; obj_1 may stand for an object."
         )
     return _SKILLS[text]
 
 
 class TampGrammar:
-    skills = tuple(_SKILLS)
-    automaton: Automaton = {  # noqa: RUF012 (a read-only mapping)
-        "start": {f" First {text}": "holding" if text in _GRASPS else "empty" for text in _SKILLS}
-        | {f" {DONE}": "end"}
-        | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
-        "holding": {".": "end"} | {f" and {text}": "empty" for text in _PLACES},
-        "empty": {".": "end"} | {f", then {text}": "holding" for text in _GRASPS},
-        "end": {},
-    }
+    def __init__(self, names: Iterable[str]) -> None:
+        """`names` are how its plans name cubes."""
+        self.skills = tuple(_skills(names))
+        grasps = [text for text in self.skills if _SKILLS[text].verb == "grasp"]
+        self.automaton: Automaton = {
+            "start": {f" First {text}": "holding" if text in grasps else "empty" for text in self.skills}
+            | {f" {DONE}": "end"}
+            | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
+            "holding": {".": "end"} | {f" and {text}": "empty" for text in self.skills if text not in grasps},
+            "empty": {".": "end"} | {f", then {text}": "holding" for text in grasps},
+            "end": {},
+        }
 
     def print(self, plan: Plan) -> str:
         if ending := print_ending(plan):
             return ending
-        rest = "".join((", then " if text in _GRASPS else " and ") + text for text in plan.skills[1:])
+        rest = "".join(
+            (", then " if text.startswith("grasp") else " and ") + text for text in plan.skills[1:]
+        )
         return f"First {plan.skills[0]}{rest}."
 
     def parse(self, text: str) -> Plan:
@@ -64,4 +82,4 @@ class TampGrammar:
         return Plan(tuple(print_skill(parse_skill(skill)) for skill in skills))
 
 
-GRAMMAR = TampGrammar()
+GRAMMAR, REFERRAL_GRAMMAR = TampGrammar(COLOURS), TampGrammar(REFERRALS)

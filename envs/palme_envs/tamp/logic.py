@@ -1,10 +1,11 @@
 """TAMP without geometry: what rests on what, which skills are feasible, and the oracle."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 TABLE = "table"
+REFERRALS = tuple(f"obj_{number}" for number in range(1, 9))
 
 
 class Skill(NamedTuple):
@@ -20,6 +21,10 @@ class Layout:
     @property
     def names(self) -> list[str]:
         return [name for pile in self.piles for name in pile] + ([self.held] if self.held else [])
+
+    def renamed(self, names: Mapping[str, str]) -> "Layout":
+        piles = tuple(tuple(names[name] for name in pile) for pile in self.piles)
+        return Layout(piles, self.held and names[self.held])
 
     def pile_of(self, name: str) -> tuple[str, ...]:
         return next((pile for pile in self.piles if name in pile), ())

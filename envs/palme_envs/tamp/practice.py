@@ -14,10 +14,10 @@ from palme_envs.tamp.scene import HOME, Scene, draw_scene, stacked
 _GRIP_ERROR = 0.0007  # metres between a held cube and the hand's home
 
 
-def draw_moment(seed: int, cubes: tuple[int, int]) -> Scene:
+def draw_moment(seed: int, cubes: tuple[int, int], alike: bool = False) -> Scene:
     """A starting scene, perhaps after one cube was restacked, perhaps with one in the gripper."""
     random = Random(seed)
-    scene = draw_scene(random, random.randint(*cubes))
+    scene = draw_scene(random, random.randint(*cubes), alike)
     if len(scene.layout.piles) > 1 and random.random() < 0.2:
         source, destination = random.sample(scene.layout.piles, 2)
         moved = stacked(scene[source[-1]], scene[destination[-1]], random)
@@ -59,9 +59,10 @@ def possible_request(task: str, layout: Layout, random: Random, split: str) -> r
     return requests.Request(template, wordings.noun_phrases(goal, random, split), plan)
 
 
+POSSIBLE = ("p1", "p2", "p2-lookalike", "unstack")
 # Each takes a layout, a random generator and the split of the wordings.
 REQUESTS: dict[str, Callable[[Layout, Random, str], requests.Request]] = {
-    **{task: functools.partial(possible_request, task) for task in ("p1", "p2", "p2-lookalike", "unstack")},
+    **{task: functools.partial(possible_request, task) for task in POSSIBLE},
     "absent-object": requests.absent_object,
     "unknown-skill": requests.unknown_skill,
 }

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from palme_envs.errors import TaskError
-from palme_envs.tamp.logic import TABLE, Goal, Layout, count_moves, shortest_plan
+from palme_envs.tamp.logic import REFERRALS, TABLE, Goal, Layout, count_moves, shortest_plan
 from palme_envs.tamp.scene import COLOURS, MAX_CUBES, MIN_CUBES, Scene, draw_scene
 
 TASKS = ("p1", "p2", "free")
 DEFAULT_CUBES = (3, 5)
-GOAL_NAMES = (None, *COLOURS, TABLE)
+GOAL_NAMES = (None, *COLOURS, TABLE, *REFERRALS)
 
 
 class Problem(NamedTuple):
@@ -33,12 +33,14 @@ def possible_goals(layout: Layout, task: str) -> list[Goal]:
     return [Goal(name, onto) for name in names for onto in names if name != onto]
 
 
-def draw_problem(task: str, seed: int, cubes: tuple[int, int] = DEFAULT_CUBES) -> Problem:
+def draw_problem(
+    task: str, seed: int, cubes: tuple[int, int] = DEFAULT_CUBES, alike: bool = False
+) -> Problem:
     """No goal starts solved, and three seeds in four need a cube moved out of the way first."""
     random = Random(seed)
     count = random.randint(*cubes)
     while True:
-        scene = draw_scene(random, count)
+        scene = draw_scene(random, count, alike)
         if task == "free":
             return Problem(scene, None)
         goals = possible_goals(scene.layout, task)
@@ -48,8 +50,8 @@ def draw_problem(task: str, seed: int, cubes: tuple[int, int] = DEFAULT_CUBES) -
             return Problem(scene, random.choice(fitting))
 
 
-def encode_goal(goal: Goal | None) -> np.ndarray:
-    return np.array([GOAL_NAMES.index(name) for name in goal or (None, None)])
+def encode_goal(goal: Goal | None, scene: Scene) -> np.ndarray:
+    return np.array([GOAL_NAMES.index(name) for name in (scene.spoken(goal) if goal else (None, None))])
 
 
 def decode_goal(code: np.ndarray) -> Goal | None:

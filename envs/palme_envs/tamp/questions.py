@@ -1,10 +1,10 @@
-"""Questions with their true answers: the paper's q2 to q4, and two short ones that teach perception."""
+"""Questions with their true answers: the paper's q1 to q4, and two short ones that teach perception."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple
 
-from palme_envs.tamp.logic import Skill
+from palme_envs.tamp.logic import TABLE, Skill
 from palme_envs.tamp.scene import COLOURS, Y_RANGE, Cube, Scene
 
 
@@ -16,6 +16,22 @@ class Question(NamedTuple):
 def _region(cube: Cube) -> str:
     third = Y_RANGE[1] / 3
     return "on the left" if cube.y < -third else "on the right" if cube.y > third else "in the center"
+
+
+def colour(scene: Scene, random: Random, referrals: Mapping[str, str]) -> Question:
+    """q1, which only a model with referrals can be asked."""
+    cube = random.choice(scene.cubes)
+    return Question(f"What is the color of {referrals[cube.name]}?", f"It is {cube.colour}.")
+
+
+def inventory(scene: Scene, referrals: Mapping[str, str]) -> Question:
+    """`describe` for a model with referrals: by number, each cube's colour and what it rests on."""
+    names = {**referrals, TABLE: TABLE, None: "nothing"}
+    cubes = sorted(scene.cubes, key=lambda cube: referrals[cube.name])
+    parts = [
+        f"{names[cube.name]} {cube.colour} on {names[scene.layout.support(cube.name)]}" for cube in cubes
+    ]
+    return Question("What do you see?", f"{', '.join(parts)}.")
 
 
 def where(scene: Scene, random: Random, yes: bool) -> Question | None:

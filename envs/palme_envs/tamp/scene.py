@@ -1,7 +1,7 @@
 """Cubes on a table: their geometry, their state vectors, and how scenes are drawn."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palme_envs.camera import Camera
-from palme_envs.tamp.logic import Layout
+from palme_envs.tamp.logic import REFERRALS, Goal, Layout, Skill
 
 COLOURS = {
     "red": (0.9, 0.1, 0.1),
@@ -45,6 +45,10 @@ class Cube(NamedTuple):
     size: float
 
     @property
+    def colour(self) -> str:
+        return self.name.partition(" ")[0]
+
+    @property
     def top(self) -> float:
         return self.z + self.size / 2
 
@@ -75,6 +79,28 @@ class Scene:
     def __getitem__(self, name: str) -> Cube:
         return next(cube for cube in self.cubes if cube.name == name)
 
+    @property
+    def alike(self) -> bool:
+        """Whether cubes share a colour, so that only referrals tell them apart."""
+        return any(cube.name != cube.colour for cube in self.cubes)
+
+    @property
+    def referrals(self) -> dict[str, str]:
+        """Each name's referral: `obj_j` is row j of the state, and number j in the masks."""
+        return {cube.name: referral for cube, referral in zip(self.cubes, REFERRALS, strict=False)}
+
+    def name_of(self, name: str) -> str:
+        """The name of the cube that a referral means. Any other name stays as it is."""
+        return next((cube for cube, referral in self.referrals.items() if referral == name), name)
+
+    def resolved(self, skill: Skill) -> Skill:
+        return Skill(skill.verb, self.name_of(skill.name))
+
+    def spoken(self, goal: Goal) -> Goal:
+        """The goal as it can be asked for."""
+        names = self.referrals if self.alike else {}
+        return Goal(names.get(goal.cube, goal.cube), goal.onto and names.get(goal.onto, goal.onto))
+
     def resting(self, besides: str | None = None) -> list[Cube]:
         return [cube for cube in self.cubes if cube.name not in (self.held, besides)]
 
@@ -97,15 +123,22 @@ class Scene:
     def to_state(self) -> np.ndarray:
         """One row a cube; unused rows are zero."""
         state = np.zeros((MAX_CUBES, STATE_FEATURES), np.float32)
-        state[: len(self.cubes)] = [(*c[1:], *COLOURS[c.name], c.name == self.held) for c in self.cubes]
+        state[: len(self.cubes)] = [(*c[1:], *COLOURS[c.colour], c.name == self.held) for c in self.cubes]
         return state
 
     @classmethod
     def from_state(cls, state: np.ndarray) -> "Scene":
         rows = state[state[:, 4] > 0]
-        names = [_NAMES[i] for i in np.abs(rows[:, None, 5:8] - _PALETTE).sum(-1).argmin(-1)]
+        names = _names(_NAMES[i] for i in np.abs(rows[:, None, 5:8] - _PALETTE).sum(-1).argmin(-1))
         held = next((name for name, flag in zip(names, rows[:, 8], strict=True) if flag), None)
         return cls(tuple(Cube(name, *row[:5]) for name, row in zip(names, rows.tolist(), strict=True)), held)
+
+
+def _names(colours: Iterable[str]) -> list[str]:
+    """`red`, then `red 2`."""
+    listed = list(colours)
+    counts = (listed[: index + 1].count(colour) for index, colour in enumerate(listed))
+    return [colour if n == 1 else f"{colour} {n}" for colour, n in zip(listed, counts, strict=True)]
 
 
 def _rests_on(cube: Cube, below: Cube) -> bool:
@@ -134,8 +167,8 @@ def _place_pile(cubes: list[Cube], others: list[Cube], random: Random) -> list[C
     return None
 
 
-def draw_scene(random: Random, count: int) -> Scene:
-    """`count` cubes of different colours, in piles that do not hide each other."""
+def draw_scene(random: Random, count: int, alike: bool = False) -> Scene:
+    """Piles that do not hide each other. Colours all differ, or with `alike` each comes twice or more."""
     piles: list[list[Cube]] = []
     for name in random.sample(_NAMES, count):
         if not piles or len(piles[-1]) == MAX_PILE or random.random() < 0.45:
@@ -148,4 +181,8 @@ def draw_scene(random: Random, count: int) -> Scene:
         for pile in piles:
             cubes += _place_pile(pile, cubes, random) or []
     random.shuffle(cubes)  # so that the order of state rows says nothing about the piles
+    if alike:
+        colours = [cubes[index % (count // 2)].name for index in range(count)]
+        names = _names(random.sample(colours, count))
+        cubes = [cube._replace(name=name) for cube, name in zip(cubes, names, strict=True)]
     return Scene(tuple(cubes))

@@ -70,7 +70,7 @@ class ScriptedSkills:
         return Scene.from_state(self._observation["state"])
 
     def _run(self, skill: Skill) -> Motion:
-        pose = yield from self._approach(skill)
+        pose = yield from self._approach(self._scene.resolved(skill))
         if pose is not None:
             yield from self._move(pose + np.array([0, 0, 0.02, 0]))
             yield from self._move(pose, speed=0.4, settle=True)

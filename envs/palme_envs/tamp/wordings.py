@@ -12,7 +12,7 @@ from importlib import resources
 from random import Random
 from typing import Any
 
-from palme_envs.tamp.logic import TABLE, Goal
+from palme_envs.tamp.logic import REFERRALS, TABLE, Goal
 from palme_envs.tamp.scene import COLOURS
 from palme_envs.templates import choose
 
@@ -71,6 +71,8 @@ def with_refused_verb(kind: str, verb: str, random: Random, split: str = "train"
 
 
 def noun_phrase(colour: str, random: Random, split: str = "train") -> str:
+    if colour in REFERRALS:
+        return colour
     if split == "paper":
         return f"the {colour} object"
     article, noun = random.choice(TRAINING["slots"]["article"]), random.choice(TRAINING["slots"]["noun"])

@@ -14,7 +14,7 @@ _DENSITY = 700.0  # kg per cubic metre: wood
 
 def cube_look(simulation: Simulation, cube: Cube) -> int:
     return simulation.createVisualShape(
-        pybullet.GEOM_BOX, halfExtents=[cube.size / 2] * 3, rgbaColor=(*COLOURS[cube.name], 1.0)
+        pybullet.GEOM_BOX, halfExtents=[cube.size / 2] * 3, rgbaColor=(*COLOURS[cube.colour], 1.0)
     )
 
 
@@ -40,6 +40,7 @@ class World:
         self.arm = Panda(simulation)
         self.arm.teleport(HOME, FULL_OPENING)
         self._cubes = {self._add(cube): cube for cube in scene.cubes}
+        self.bodies = {cube.name: body for body, cube in self._cubes.items()}
 
     def _add(self, cube: Cube) -> int:
         simulation = self._simulation
@@ -57,8 +58,7 @@ class World:
 
     def move_by_hand(self, moved: Cube) -> None:
         """What a person reaching into the scene does. Only disturbances use it."""
-        body = next(body for body, cube in self._cubes.items() if cube.name == moved.name)
-        self._simulation.resetBasePositionAndOrientation(body, *cube_pose(moved))
+        self._simulation.resetBasePositionAndOrientation(self.bodies[moved.name], *cube_pose(moved))
 
     def scene(self) -> Scene:
         cubes = []

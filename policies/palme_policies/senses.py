@@ -1,0 +1,20 @@
+"""What a model reads of a robot's observation."""
+
+from typing import Any
+
+from palme import Model
+from palme_policies.interfaces import Observation
+
+
+class Senses:
+    def __init__(self, model: Model | None) -> None:
+        """A model that has any other sense is not shown the true state. None senses nothing."""
+        encoders = {e.inputs: e for e in (model.network.encoders.values() if model else ()) if e.inputs}
+        if len(encoders) > 1:
+            encoders.pop(("state",), None)
+        self._encoders = list(encoders.values())
+        self.inputs = tuple(dict.fromkeys(key for keys in encoders for key in keys))
+        self.referrals = any(encoder.referrals for encoder in self._encoders)
+
+    def __call__(self, observation: Observation) -> list[Any]:
+        return [encoder.observe(observation) for encoder in self._encoders]
