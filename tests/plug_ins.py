@@ -1,10 +1,13 @@
-"""Planners and policies with planted faults, which tests load by import path."""
+"""Planners and policies with planted faults or no skill, which tests load by import path."""
 
 import dataclasses
 import os
+from random import Random
 
 import gymnasium
 
+from palme_envs.language_table import grammar, practice
+from palme_envs.language_table import oracle as table_oracle
 from palme_envs.robots import ROBOTS
 from palme_envs.tamp import oracle
 from palme_envs.tamp.skills import ScriptedSkills
@@ -18,6 +21,18 @@ class Oracle:
 
     def plan(self, goal, observation, history):
         return oracle.plan(observation)
+
+
+class RandomCommands:
+    """The strongest random floor: every command suits the board, and the oracle says "done"."""
+
+    inputs = table_oracle.INPUTS
+
+    def plan(self, goal, observation, history):
+        if not table_oracle.plan(observation).skills:
+            return Plan()
+        random = Random(repr((observation["start"].tolist(), len(history))))
+        return Plan((grammar.print_command(practice.draw_command(observation["state"], random)),))
 
 
 class StopsEarly(Oracle):

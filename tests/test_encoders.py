@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from flax import nnx
 from PIL import Image
+from scipy.stats import norm
 
-from palme import InputError, State, StateConfig
+from palme import InputError, Instances, ObjectViTConfig, State, StateConfig
 from palme_encoders.convolution import Convolution, ConvolutionConfig
 from palme_encoders.images import read_image
+from palme_encoders.pooling import TokenLearner
 
 
 @pytest.mark.parametrize("size", [None, (16, 8), (8, 4)])
@@ -106,3 +108,32 @@ def test_a_dimension_that_never_varied_stays_bounded():
 def test_unusable_states(toy, values):
     with pytest.raises(InputError, match="state"):
         toy.logits([State(values)])
+
+
+def test_token_learner_against_numpy():
+    pool, random = TokenLearner(6, 3, nnx.Rngs(0)), np.random.default_rng(0)
+    features, positions = random.normal(size=(2, 10, 6)), random.normal(size=(10, 6))
+    x = features + positions
+    hidden = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True) @ np.asarray(pool.hidden.kernel[...])
+    scores = np.exp(hidden * norm.cdf(hidden) @ np.asarray(pool.scores.kernel[...]))
+    expected = np.einsum("npt,npw->ntw", scores / scores.sum(1, keepdims=True), x)
+    np.testing.assert_allclose(pool(features, positions), expected, atol=2e-3)
+
+
+def test_an_objects_token_depends_only_on_the_pixels_under_its_mask():
+    encoder, random = ObjectViTConfig(objects=4).build(8, nnx.Rngs(0)), np.random.default_rng(0)
+    image, other = random.integers(0, 256, (2, 20, 30, 3), np.uint8)
+    masks = np.zeros((20, 30), int)
+    masks[:7, :5], masks[12:, 22:] = 1, 3
+
+    def encode(image, masks):
+        return encoder(encoder.prepare(Instances(image, masks))[None])
+
+    tokens, valid = encode(image, masks)
+    assert valid.tolist() == [[True, False, True, False]]
+    changed = encode(np.where(masks[..., None] == 3, image, other), masks).tokens
+    assert np.isclose(tokens, changed, atol=1e-5).all(-1)[0, ::2].tolist() == [False, True]
+    moved = encode(*(np.roll(array, -4, 1) for array in (image, masks * (masks == 3)))).tokens
+    assert not np.allclose(tokens[0, 2], moved[0, 2], atol=0.01)
+    with pytest.raises(InputError, match=r"one for each pixel \(20, 30\)"):
+        encode(image, masks.T)

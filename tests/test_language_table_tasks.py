@@ -11,6 +11,7 @@ from palme_envs.language_table.goals import ALONG, BESIDE, SEPARATE, TO_BLOCK, T
 from palme_envs.language_table.grammar import GRAMMAR, parse_command, print_command
 from palme_envs.language_table.problems import UNSEEN_PAIRS, draw_problem
 from palme_envs.language_table.questions import QUESTIONS
+from palme_envs.language_table.skills import EFFECTOR_INPUTS, PushSkills
 from palme_envs.robots import ROBOTS
 from palme_experiments.episodes import run_episode
 from palme_experiments.training.push import reading
@@ -153,12 +154,11 @@ def test_questions_about_a_known_board():
     assert answers["How many blocks are on the left side?"] == "2."
 
 
-@pytest.mark.parametrize("task", ["sort", "group", "line"])
+@pytest.mark.parametrize("task", ["sort", "group", "line", "sort-underway", "group-underway"])
 def test_a_planner_is_taught_done_only_where_the_goal_holds(task):
-    draw_layout, draw_requests = practice.LESSONS[task]
     random, done = Random(0), 0
-    for layout in (draw_layout(random) for _ in range(300)):
-        for request in draw_requests(layout, random):
+    for layout, requests in (practice.LESSONS[task](random) for _ in range(300)):
+        for request in requests:
             done += not request.reply.skills
             assert request.reply.skills or goals.holds(request.goal, layout, layout)
     assert done > 30
@@ -192,3 +192,26 @@ def test_a_command_runs_for_at_most_forty_steps_and_ends_in_a_pause():
     assert [bool(action.any()) for action in actions] == [True] * 39 + [False]
     policy.start("push the red star to the top left corner")  # it is not on the board
     assert not policy.act(seen).any() and policy.act(seen) is None
+
+
+def test_only_a_repeated_command_backs_the_pusher_away_first():
+    class OneStepRight:
+        inputs = ()
+
+        def reset(self):
+            self.steps = 0
+
+        def act(self, observation):
+            self.steps += 1
+            self.arrived = self.steps > 1
+            return np.array([0, 0.0 if self.arrived else 0.02])
+
+    skills, still = PushSkills(OneStepRight()), dict.fromkeys(EFFECTOR_INPUTS, np.zeros(2))
+
+    def moves(command):
+        skills.start(command)
+        return [np.sign(skills.act(still)[1]) for _ in range(2)]
+
+    assert [moves(command) for command in "abb"] == [[1, 0], [1, 0], [-1, -1]]
+    skills.new_episode()
+    assert moves("b") == [1, 0]

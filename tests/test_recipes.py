@@ -196,7 +196,8 @@ def test_a_run_from_before_a_setting_existed_still_resumes(cli):
     cli.ok("train", "r.toml", "--out", "run", "--steps", 1)
     stored = json.loads(Path("run/recipe.json").read_text())
     for source in (*stored["sources"].values(), *stored["phases"][0]["sources"].values()):
-        del source["batch"]
+        del source["batch"], source["alike"], source["one_question"]
+    del stored["model"]["phrases"], stored["model"]["encoders"]["state"]["referrals"]
     Path("run/recipe.json").write_text(json.dumps(stored))
     cli.ok("train", "r.toml", "--out", "run", "--steps", 2)
     assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])["step"] == 2

@@ -38,6 +38,7 @@ def run(
     policy: str | None = None,
     seed: int = 0,
     cubes: int | None = None,
+    alike: bool = False,
     disturb: bool = False,
     video: Path | None = None,
     json: bool = False,
@@ -49,10 +50,11 @@ def run(
         task: For tamp, p1 (grasp) or p2 (stack). For language-table, closest, sort, group or line.
         goal: A goal in your own words, in place of a task.
         model: A bundled model or a folder.
-        planner: model, blind, oracle, random, noop, none (the policy gets the whole goal) or module:name.
+        planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
         policy: scripted, push, a folder or module:name; by default push for Language-Table.
         seed: Chooses the scene.
         cubes: For tamp, 3 to 8; by default 3 to 5.
+        alike: For tamp, cubes share colours, so the model needs referrals.
         disturb: A person moves a cube or block in mid-episode.
         video: An .mp4 file to write.
         json: Print one JSON object.
@@ -69,7 +71,8 @@ def run(
     if video:
         check_video_path(video)
     options: dict[str, Any] = {"task": "free" if goal is not None else task or load_robot(env).tasks[0]}
-    options |= ({"disturb": True} if disturb else {}) | ({} if cubes is None else {"cubes": cubes})
+    options |= {name: True for name, given in (("disturb", disturb), ("alike", alike)) if given}
+    options |= {} if cubes is None else {"cubes": cubes}
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
         agent = Agent.load(env, model, planner, policy)
         episode = run_episode(agent, env, options, seed, goal or "", lambda line: print(line, flush=True))
@@ -112,10 +115,10 @@ def evaluate(
     """Evaluate a planner on a suite, and keep a record of every episode.
 
     Args:
-        suite: tamp, tamp-6, tamp-8, tamp-language, push, push-unseen-pairs, push-upstream, language-table,
-            language-table-reworded, language-table-questions, or module:name of your own Robot.
+        suite: tamp, tamp-6, tamp-8, tamp-alike, tamp-language, push, push-unseen-pairs, push-upstream,
+            language-table, language-table-reworded, language-table-questions, or module:name of a Robot.
         model: A bundled model or a folder.
-        planner: model, blind, oracle, random, noop, none (the policy gets the whole goal) or module:name.
+        planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
         policy: scripted, push, a folder or module:name; by default push for Language-Table.
         episodes: For each row; by default the suite's own number.
         seed: Each seed has scenes of its own.
@@ -182,7 +185,8 @@ def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None 
     """Train a recipe. The same command resumes.
 
     Args:
-        recipe: tamp-quick, small, small-tamp, push, or a TOML file.
+        recipe: tamp-quick, small, small-tamp, push, osrt, a TOML file, or one encoder's: tamp-state,
+            tamp-vit, tamp-token-learner, tamp-object-vit, tamp-osrt or tamp-text.
         out: A new folder, or one that holds this run. --model, or for push --policy, accepts it afterwards.
         steps: Stop after this step. The learning rate still follows the recipe's schedule.
         seed: Replaces the recipe's.
@@ -194,6 +198,46 @@ def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None 
         raise InputError(f"--steps must be at least 1, not {steps}.")
     run_recipe(read_recipe(recipe, seed), out, steps)
     print(f"Model: {out}")
+
+
+def compare(out: Path, arms: tuple[str, ...] = (), episodes: int | None = None) -> None:
+    """Train and evaluate every encoder at full data and at 1%, and write the table beside the paper's.
+
+    Args:
+        out: A new folder, or one that holds this comparison: the same command resumes.
+        arms: Only these, such as state, osrt-1-percent or saycan.
+        episodes: For each row; by default 500.
+    """
+    from palme_experiments import comparison
+    from palme_experiments.reporting.comparison import comparison_tables
+    from palme_experiments.reporting.terminal import print_table
+
+    for table in comparison_tables(comparison.compare(out, arms, episodes, _tell)):
+        print_table(table)
+    print(f"Tables: {out / comparison.COMPARISON}.md")
+
+
+def views(
+    picture: Path | None = None, osrt: str = "osrt", scenes: int = 200, seed: int = 0, json: bool = False
+) -> None:
+    """Score OSRT on views that it was not given, and draw its renderings and slots.
+
+    Args:
+        picture: A .png file to write; by default one in a new folder under ./runs.
+        osrt: The bundled weights, or a folder from `palme train osrt`.
+        scenes: Test scenes of each kind.
+        seed: Each seed has scenes of its own.
+        json: Print one JSON object.
+    """
+    from palme_experiments import novel_views
+    from palme_experiments.reporting.tables import views_table
+    from palme_experiments.reporting.terminal import print_table
+
+    results = novel_views.report(osrt, scenes, seed, picture, _tell)
+    if json:
+        print(json_module.dumps(results))
+    else:
+        print_table(views_table(results))
 
 
 def ask(
@@ -270,6 +314,8 @@ _COMMANDS: dict[str, Any] = {
     "eval": evaluate,
     "replay": replay,
     "train": train,
+    "compare": compare,
+    "views": views,
     "ask": ask,
     "report": report,
     "bench": bench,

@@ -28,13 +28,13 @@ def new_folder(label: str) -> Path:
 
 
 def _differences(old: Any, new: Any, path: str = "") -> list[str]:
-    """A key that only one side has counts as None, so a later release can add an optional setting."""
+    """A key that only one side has counts as off, so a later release can add an optional setting."""
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         keys = sorted(old.keys() | new.keys())
         return [found for key in keys for found in _differences(old.get(key), new.get(key), f"{path}.{key}")]
-    return [] if old == new else [f"{path[1:]} was {old!r}, now {new!r}"]
+    return [] if old == new or not (old or new) else [f"{path[1:]} was {old!r}, now {new!r}"]
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What a planner practises on: a layout, and as many requests about it as are wanted."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from random import Random
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palme_envs.grammar import NO_SKILL, NO_SUCH_OBJECT, Plan
-from palme_envs.language_table import board, goals, moments, oracle, wordings
+from palme_envs.language_table import board, goals, moments, oracle, underway, wordings
 from palme_envs.language_table.board import DIRECTIONS, EIGHT, PLACES, SIDES, blocks_in
 from palme_envs.language_table.goals import ALONG, BESIDE, SEPARATE, TO_BLOCK, TO_PLACE, TO_ROW, Goal
 from palme_envs.language_table.grammar import print_command
@@ -25,6 +26,9 @@ class Request(NamedTuple):
     goal: Goal
     last_command: Goal | None
     reply: Plan
+
+
+Lesson = tuple[np.ndarray, Iterator[Request]]  # a layout, and requests about it
 
 
 def _reply(commands: list[Goal]) -> Plan:
@@ -73,11 +77,11 @@ def _group(layout: np.ndarray, random: Random) -> Iterator[Request]:
             yield _long(Goal("group", where=side), layout, Goal(TO_BLOCK, block, other), random)
 
 
-def _closest(layout: np.ndarray, random: Random) -> Iterator[Request]:
+def _closest(layout: np.ndarray, random: Random, begun_share: float = 0.4) -> Iterator[Request]:
     """Once a block has moved it is no longer the closest, so the last command says which one is meant."""
     for place in random.sample(list(PLACES), 4):
         (nearest, block), (second, _), *_ = goals.by_distance(layout, PLACES[place])
-        if begun := random.random() < 0.4:
+        if begun := random.random() < begun_share:
             block = min(
                 random.sample(EIGHT, 2), key=lambda b: math.dist(*layout[[b, goals.partner(layout, b)], 1:3])
             )
@@ -138,14 +142,33 @@ def _start_or(moment: Callable[[Random], np.ndarray], share: float, random: Rand
     return draw_start(EIGHT, random)[0] if random.random() < share else moment(random)
 
 
-# How to draw a layout, and the requests about it.
-LESSONS: dict[
-    str, tuple[Callable[[Random], np.ndarray], Callable[[np.ndarray, Random], Iterator[Request]]]
-] = {
-    "closest": (functools.partial(_start_or, moments.pairing, 0.35), _closest),
-    "sort": (functools.partial(_start_or, moments.sorting, 0.05), _sort),
-    "group": (functools.partial(_start_or, moments.grouping, 0.12), _group),
-    "line": (functools.partial(_start_or, moments.lining_up, 0.05), _line),
-    "command": (any_layout, _commands),
-    "impossible": (any_layout, _impossible),
+def _lesson(
+    draw_layout: Callable[[Random], np.ndarray],
+    draw_requests: Callable[[np.ndarray, Random], Iterator[Request]],
+    random: Random,
+) -> Lesson:
+    layout = draw_layout(random)
+    return layout, draw_requests(layout, random)
+
+
+def _underway(task: str, random: Random) -> Lesson:
+    layout, goal, last = underway.draw(task, random)
+    reply = _reply(oracle.commands_for(goal, layout))
+    first = [Request(wordings.draw_template(task, random), goal, last, reply)] * (last is not None)
+    return layout, itertools.chain(first, _closest(layout, random, begun_share=0))
+
+
+LESSONS: dict[str, Callable[[Random], Lesson]] = {
+    **{
+        task: functools.partial(_lesson, functools.partial(_start_or, moment, starts), requests)
+        for task, moment, starts, requests in (
+            ("closest", moments.pairing, 0.35, _closest),
+            ("sort", moments.sorting, 0.05, _sort),
+            ("group", moments.grouping, 0.12, _group),
+            ("line", moments.lining_up, 0.05, _line),
+        )
+    },
+    "command": functools.partial(_lesson, any_layout, _commands),
+    "impossible": functools.partial(_lesson, any_layout, _impossible),
+    **{f"{task}-underway": functools.partial(_underway, task) for task in ("closest", "sort", "group")},
 }

@@ -1,5 +1,6 @@
 """Questions about Language-Table's board."""
 
+from collections.abc import Collection
 from random import Random
 from typing import Any
 
@@ -18,7 +19,7 @@ def question(task: str, seed: int, split: str) -> Case:
         layout, pusher = draw_start(board.EIGHT, random)
         asked = QUESTIONS[task](layout, random)
 
-    def observe() -> dict[str, Any]:
+    def observe(keys: Collection[str]) -> dict[str, Any]:
         renderer = shared_renderer(board.CAMERA, board.FRAME_SIZE)
         return {"rgb": renderer.frame(poses_of(layout), tuple(pusher)), "state": layout}
 

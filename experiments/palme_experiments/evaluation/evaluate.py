@@ -91,20 +91,23 @@ def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
     rows = find_suite(job.suite).rows
     if unknown := set(job.only) - rows.keys():
         raise InputError(f"{job.suite} has no row {', '.join(sorted(unknown))}. Its rows: {', '.join(rows)}.")
+    can = {
+        "plan": True,
+        "answer": parts.answers_questions,
+        "referral": parts.answers_questions and parts.referrals,
+        "refusal": job.planner not in ("oracle", "saycan"),
+    }
     chosen = {}
     for name, row in rows.items():
         applies = isinstance(row, ExecutedRow) or (
-            not (job.disturb or not job.replan or job.policy != _default_policy(job))
-            and {"plan": True, "answer": parts.answers_questions, "refusal": job.planner != "oracle"}[
-                row.asks
-            ]
+            not (job.disturb or not job.replan or job.policy != _default_policy(job)) and can[row.asks]
         )
         if applies and name in (job.only or rows):
             chosen[name] = scene_seeds(job.split, job.episodes or row.episodes, job.seed)
     if not chosen:
         raise _NoRowApplies(
             f"No row of {job.suite} applies: --disturb, --open-loop and --policy need executed rows, "
-            "and questions need a planner that answers them."
+            "and questions need a planner that answers them (for q1, with referrals)."
         )
     return chosen
 

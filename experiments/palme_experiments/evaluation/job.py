@@ -26,7 +26,7 @@ class Job(Settings):
 
     @property
     def uses_model(self) -> bool:
-        return self.planner in ("model", "blind")
+        return self.planner in ("model", "blind", "saycan")
 
 
 class RowResult(pydantic.BaseModel):
@@ -51,7 +51,14 @@ class Results(Job):
     def label(self) -> str:
         name, policy = (Path(path).name or path for path in (self.model, self.policy))
         planner = "none" if self.uses_model and self.model_hash is None else self.planner
-        parts = [{"model": name, "blind": f"{name}, no image", "none": "no planner"}.get(planner, planner)]
+        parts = [
+            {
+                "model": name,
+                "blind": f"{name}, no image",
+                "none": "no planner",
+                "saycan": f"SayCan with {name}",
+            }.get(planner, planner)
+        ]
         parts += [f"policy {policy}"] * (policy != "scripted") + ["first plan only"] * (not self.replan)
         return ", ".join(parts)
 

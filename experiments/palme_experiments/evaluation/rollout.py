@@ -67,6 +67,9 @@ class Trial:
         take_frame = getattr(self.environment.unwrapped, "frame", None)
         if "rgb" not in observation and take_frame:
             observation["rgb"] = take_frame()
+        missing = set(self.agent.planner.inputs) - observation.keys()
+        if missing and (sense := getattr(self.environment.unwrapped, "sense", None)):
+            observation |= sense(missing)
         plan = self.agent.remaining_plan() or (yield self.agent.query(observation))
         frame = png(observation["rgb"]) if "rgb" in observation else None
         self.episode.decisions.append(Decision(at=len(self.episode.actions), frame=frame, plan=plan))

@@ -18,8 +18,12 @@ class StillRow:
     """One reply to one frame."""
 
     case: Callable[[int, str], Case]  # from a seed and a split
-    asks: Literal["answer", "plan", "refusal"]
+    asks: Literal["answer", "plan", "refusal", "referral"]
     episodes: int = 500
+
+    @property
+    def is_question(self) -> bool:
+        return self.asks in ("answer", "referral")
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,15 @@ class Suite:
     rows: dict[str, StillRow | ExecutedRow]
 
 
-def _tamp(cubes: tuple[int, int]) -> Suite:
-    rows: dict[str, StillRow | ExecutedRow] = {}
-    rows |= {
-        task: StillRow(partial(tamp_cases.question, task, cubes), "answer") for task in ("q2", "q3", "q4")
+def _tamp(cubes: tuple[int, int], **options: Any) -> Suite:
+    rows: dict[str, StillRow | ExecutedRow] = {
+        "q1": StillRow(partial(tamp_cases.colour, cubes, **options), "referral")
     }
-    rows |= {
-        task: StillRow(partial(tamp_cases.planning, task, "paper", cubes), "plan") for task in ("p1", "p2")
-    }
-    rows |= {f"{task}-executed": ExecutedRow({"task": task, "cubes": cubes}) for task in ("p1", "p2")}
+    for task in () if options else ("q2", "q3", "q4"):  # these name cubes by colour
+        rows[task] = StillRow(partial(tamp_cases.question, task, cubes), "answer")
+    for task in ("p1", "p2"):
+        rows[task] = StillRow(partial(tamp_cases.planning, task, "paper", cubes, **options), "plan")
+    rows |= {f"{t}-executed": ExecutedRow({"task": t, "cubes": cubes, **options}) for t in ("p1", "p2")}
     return Suite("tamp", rows)
 
 
@@ -56,6 +60,7 @@ SUITES = {
     "tamp": _tamp(DEFAULT_CUBES),
     "tamp-6": _tamp((6, 6)),
     "tamp-8": _tamp((8, 8)),
+    "tamp-alike": _tamp(DEFAULT_CUBES, alike=True),
     "tamp-language": Suite(
         "tamp",
         {

@@ -1,29 +1,30 @@
 """TAMP questions about still frames, and how their replies are judged."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import replace
 from random import Random
-from typing import Any
 
-from palme_envs.tamp import oracle, practice, wordings
+from palme_envs.tamp import oracle, practice, questions, wordings
 from palme_envs.tamp.grammar import GRAMMAR, parse_skill
 from palme_envs.tamp.logic import Goal, plan_fault
 from palme_envs.tamp.problems import draw_problem, encode_goal
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene, draw_scene
-from palme_envs.tamp.stage import Stage
-from palme_experiments.evaluation.cases import Case
+from palme_envs.tamp.stage import shared_stage
+from palme_experiments.evaluation.cases import Case, Observer
 from palme_experiments.evaluation.episode import Decision
 
 Cubes = tuple[int, int]
 
 
-_stage = functools.cache(Stage)
+def _observer(scene: Scene, goal: Goal | None = None) -> Observer:
+    truth = {"state": scene.to_state(), "goal": encode_goal(goal, scene)}
+    return lambda keys: shared_stage().sense(scene, {"rgb", *keys}) | truth
 
 
-def _observer(scene: Scene, goal: Goal | None = None) -> Callable[[], dict[str, Any]]:
-    return lambda: {"rgb": _stage().frame(scene), "state": scene.to_state(), "goal": encode_goal(goal)}
+def colour(cubes: Cubes, seed: int, split: str, alike: bool = False) -> Case:
+    random = Random(seed)
+    scene = draw_scene(random, random.randint(*cubes), alike)
+    return Case.with_one_answer(_observer(scene), *questions.colour(scene, random, scene.referrals))
 
 
 def question(task: str, cubes: Cubes, seed: int, split: str) -> Case:
@@ -36,20 +37,22 @@ def question(task: str, cubes: Cubes, seed: int, split: str) -> Case:
     return Case.with_one_answer(_observer(scene), asked.text, asked.answer)
 
 
-def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str) -> Case:
+def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str, alike: bool = False) -> Case:
     """`structures` is "paper", "train" or "held-out". The task "both" alternates p1 and p2."""
-    scene, goal = draw_problem(("p1", "p2")[seed // 4 % 2] if task == "both" else task, seed, cubes)
+    scene, goal = draw_problem(("p1", "p2")[seed // 4 % 2] if task == "both" else task, seed, cubes, alike)
     assert goal
     text = wordings.word_goal(
-        goal, Random(f"wording {seed}"), split if structures == "held-out" else structures
+        scene.spoken(goal), Random(f"wording {seed}"), split if structures == "held-out" else structures
     )
 
     def fault(reply: Decision) -> str | None:
         if reply.plan.refusal:
             return "refused"
-        return plan_fault(scene.layout, goal, [parse_skill(skill) for skill in reply.plan.skills])
+        return plan_fault(
+            scene.layout, goal, [scene.resolved(parse_skill(skill)) for skill in reply.plan.skills]
+        )
 
-    right = oracle.plan({"state": scene.to_state(), "goal": encode_goal(goal)})
+    right = oracle.plan({"state": scene.to_state(), "goal": encode_goal(goal, scene)})
     return Case(_observer(scene, goal), text, GRAMMAR.print(right), fault)
 
 

@@ -33,6 +33,7 @@ class Parts(NamedTuple):
     model_hash: str | None
     policy_hash: str | None
     answers_questions: bool
+    referrals: bool
 
 
 class Worker:
@@ -55,6 +56,7 @@ class Worker:
             model_hash,
             policy_hash,
             hasattr(planner, "answer_batch"),
+            getattr(planner, "referrals", False),
         )
 
     def run(self, name: str, seeds: Sequence[int]) -> bytes:
@@ -66,12 +68,12 @@ class Worker:
     def _ask(self, row: StillRow, seeds: Sequence[int]) -> list[Episode]:
         planner: Any = self._planner
         cases = [row.case(seed, self._job.split) for seed in seeds]
-        queries = [Query(case.text, case.observe()) for case in cases]
+        queries = [Query(case.text, case.observe(planner.inputs)) for case in cases]
         frames = [query.observation["rgb"] for query in queries]
 
         def ask(batch: Sequence[Query]) -> list[Plan] | list[str]:
             batch = [query._replace(observation=declared(query.observation, planner)) for query in batch]
-            return planner.answer_batch(batch) if row.asks == "answer" else plan_all(planner, batch)
+            return planner.answer_batch(batch) if row.is_question else plan_all(planner, batch)
 
         episodes = []
         for seed, case, frame, reply in zip(
@@ -82,7 +84,7 @@ class Worker:
                 if isinstance(reply, Exception):
                     raise reply
                 episode.decisions = [
-                    Decision(frame=png(frame), **{"answer" if row.asks == "answer" else "plan": reply})
+                    Decision(frame=png(frame), **{"answer" if row.is_question else "plan": reply})
                 ]
                 episode.cause = case.fault(episode.decisions[0])
             except Exception as error:

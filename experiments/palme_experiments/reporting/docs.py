@@ -9,11 +9,19 @@ from pathlib import Path
 
 from palme_experiments.evaluation.job import Results
 from palme_experiments.reporting import formats, tables
+from palme_experiments.reporting.comparison import Comparison, comparison_tables
 
-_BLOCK = re.compile(r"(<!-- (success|failures|benchmarks): ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(
+    r"(<!-- (success|failures|benchmarks|planning|questions|views): ([^>]*) -->\n).*?(<!-- end -->)",
+    re.DOTALL,
+)
 
 
 def _table(kind: str, paths: list[Path]) -> tables.Table:
+    if kind in ("planning", "questions"):
+        return comparison_tables(Comparison.model_validate_json(paths[0].read_bytes()))[kind == "questions"]
+    if kind == "views":
+        return tables.views_table(json.loads(paths[0].read_bytes()))
     if kind == "benchmarks":
         parts = [json.loads(path.read_bytes()) for path in paths]
         return tables.benchmark_table(parts[0] | {"rows": [row for part in parts for row in part["rows"]]})

@@ -13,10 +13,10 @@ from palme_experiments.evaluation.statistics import SIGNIFICANCE, mcnemar
 
 # The best figure from pixels for each task in Driess et al. 2023, in percent; for TAMP, at full data.
 _PAPER = {
-    "tamp": {"q2": 99.1, "q3": 100.0, "q4": 98.9, "p1": 98.1, "p2": 95.7},
+    "tamp": {"q1": 99.6, "q2": 99.1, "q3": 100.0, "q4": 98.9, "p1": 98.1, "p2": 95.7},
     "language-table": {"closest": 90.0, "sort": 58.8, "group": 64.4},
 }
-_TRUE_INPUTS = {"state", "start", "goal"}
+_TRUE_INPUTS = {"state", "start", "goal", "masks", "view_masks"}
 BLAMED = ("stop", "planner", "policy", "several")
 MISSING = "-"
 
@@ -41,7 +41,7 @@ def rate(row: RowResult) -> str:
     return f"{share:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
 
 
-def _inputs(keys: Sequence[str]) -> str:
+def describe_inputs(keys: Sequence[str]) -> str:
     return ", ".join(f"true {key}" if key in _TRUE_INPUTS else key for key in keys) or "no observation"
 
 
@@ -58,11 +58,15 @@ def success_table(runs: Sequence[Results], labels: Sequence[str] = ()) -> Table:
     notes = [
         "Success, counts and the Wilson 95% interval.",
         "Planners' inputs, besides the goal and their history: "
-        + "; ".join(f"{label}: {_inputs(run.inputs)}" for label, run in zip(labels, runs, strict=True))
+        + "; ".join(
+            f"{label}: {describe_inputs(run.inputs)}" for label, run in zip(labels, runs, strict=True)
+        )
         + ".",
     ]
     if any(task.endswith("-executed") or task in TASKS for task in tasks):
-        policies = dict.fromkeys(f"{run.policy} (inputs: {_inputs(run.policy_inputs)})" for run in runs)
+        policies = dict.fromkeys(
+            f"{run.policy} (inputs: {describe_inputs(run.policy_inputs)})" for run in runs
+        )
         notes.append(f"Skills in executed rows: {'; '.join(policies)}.")
     paper = _PAPER.get(runs[0].suite, {})
     if paper.keys() & set(tasks) and not runs[0].disturb:
@@ -141,3 +145,20 @@ def benchmark_table(results: Mapping[str, Any]) -> Table:
     return Table(
         "Benchmarks", ["Measure", "palme", "Beside", "Its value", "Ratio"], rows, [results["machine"]]
     )
+
+
+def views_table(results: Mapping[str, Any]) -> Table:
+    rows = [
+        [
+            row["weights"],
+            row["scenes"],
+            f"{row['fg_ari']:.3f}",
+            *(f"{row[name]:.1f} dB" for name in ("psnr", "foreground_psnr")),
+        ]
+        for row in results["rows"]
+    ]
+    note = (
+        f"Means over {results['scenes']} test scenes a line. Each has one new view, at least "
+        f"{results['fewest_degrees']}° from all three that were given."
+    )
+    return Table("OSRT on new views", ["Weights", "Cubes", "FG-ARI", "PSNR", "PSNR on cubes"], rows, [note])

@@ -21,6 +21,7 @@ from palme_envs.language_table.questions import DRILLS, QUESTIONS
 from palme_envs.tamp.practice import scatter_filler
 from palme_experiments.training.sources import SourceConfig, known_tasks, typed_pair
 from palme_policies import prompts
+from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *DRILLS)
 _POSITION_NOISE = 0.001  # metres
@@ -33,13 +34,16 @@ class BoardSourceConfig(SourceConfig):
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
     filler: float = Field(default=0.0, ge=0, le=1)  # the share of requests that get words which say nothing
     misread: float = Field(default=0.0, ge=0, le=1)  # the share of long tasks with one block seen wrongly
+    hidden: float = Field(
+        default=0.0, ge=0, le=1
+    )  # the share of tasks under way with a touching block unseen
 
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
         return known_tasks(tasks, TASKS)
 
-    def build(self, folder: Path) -> "BoardSource":
+    def build(self, folder: Path, senses: Senses) -> "BoardSource":
         return BoardSource(self)
 
 
@@ -49,13 +53,23 @@ def _questions(layout: np.ndarray, names: list[str], random: Random) -> Iterator
             yield typed_pair(question[0], [], question[1], random)
 
 
-def _misread(found: np.ndarray, random: Random) -> None:
-    """As the detector errs: one block is missed, or taken for another shape."""
-    block = random.choice(board.blocks_in(found))
+def _misread(found: np.ndarray, block: int, random: Random) -> None:
+    """As the detector errs: the block is missed, or taken for another shape."""
     alike = [kind for kind in range(board.KINDS) if board.colour_of(kind) == board.colour_of(block)]
     if random.random() < 0.6:
         found[random.choice([kind for kind in alike if not found[kind, 0]])] = found[block]
     found[block] = 0
+
+
+def _hide(found: np.ndarray, random: Random) -> None:
+    """One or two blocks that touch another: the detector errs most where they run together."""
+    centres, blocks = board.centres(found), board.blocks_in(found)
+    touching = [b for b in blocks if np.sort(board.length(centres[blocks] - centres[b]))[1] < 0.05]
+    for block in random.sample(touching, min(len(touching), random.choice((1, 1, 2)))):
+        if random.random() < 0.6:
+            found[block] = 0
+        else:
+            _misread(found, block, random)
 
 
 @dataclass(frozen=True)
@@ -70,10 +84,8 @@ class BoardSource:
             layout = practice.any_layout(random)
             pairs = _questions(layout, [task], random)
         else:
-            draw_layout, draw_requests = practice.LESSONS[task]
-            layout = draw_layout(random)
-            requests = itertools.islice(draw_requests(layout, random), _MOST_PAIRS)
-            pairs = (self._pair(request, layout, random) for request in requests)
+            layout, requests = practice.LESSONS[task](random)
+            pairs = (self._pair(r, layout, random) for r in itertools.islice(requests, _MOST_PAIRS))
             if self.split == "train":
                 pairs = itertools.chain(pairs, _questions(layout, list(QUESTIONS), random))
         found = layout[:, :3].copy()
@@ -81,7 +93,9 @@ class BoardSource:
             0, _POSITION_NOISE, (len(found), 2)
         )
         if task in goals.LONG_TASKS and random.random() < self.config.misread:
-            _misread(found, random)
+            _misread(found, random.choice(board.blocks_in(found)), random)
+        elif task.endswith("-underway") and random.random() < self.config.hidden:
+            _hide(found, random)
         return Example(prompts.prefix([Detections(found)] * (self.config.observe != "nothing")), spare=pairs)
 
     def _pair(self, request: practice.Request, layout: np.ndarray, random: Random) -> Pair:
@@ -101,7 +115,10 @@ class BoardSource:
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
         return {
             task: BoardSource(
-                self.config.model_copy(update={"tasks": {task: 1.0}, "filler": 0.0, "misread": 0.0}), "validation"
+                self.config.model_copy(
+                    update={"tasks": {task: 1.0}, "filler": 0.0, "misread": 0.0, "hidden": 0.0}
+                ),
+                "validation",
             )
             for task in tasks
         }

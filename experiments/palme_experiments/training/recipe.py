@@ -1,16 +1,19 @@
 """A recipe: the model, its data and its training, as a TOML file."""
 
 import tomllib
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from palme import PRESETS, InputError, ModelConfig, StateConfig, ViTConfig
+from palme import PRESETS, DecoderConfig, InputError
 from palme.trainer import TrainingConfig
 from palme_encoders.settings import Settings
 from palme_experiments.training.board_source import BoardSourceConfig
+from palme_experiments.training.encoders import RecipeEncoder
+from palme_experiments.training.osrt import OsrtRecipe
 from palme_experiments.training.push.recipe import PushRecipe
 from palme_experiments.training.sources import BatchShape
 from palme_experiments.training.tamp_source import TampSourceConfig
@@ -32,24 +35,21 @@ class Phase(Settings):
     sources: dict[str, AnySource]
 
 
-class PolicyObjects(Settings):
-    """An object encoder around the detector of a pushing policy."""
-
-    type: Literal["objects"]
-    detector: str  # the policy's name or folder
+class NewModel(Settings):
+    decoder: DecoderConfig
+    phrases: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # further single pieces for the tokenizer
+    encoders: dict[str, RecipeEncoder] = Field(default_factory=dict)
 
 
 class Continuation(Settings):
     """The model that another recipe trains first, with further encoders."""
 
     continues: str
-    encoders: dict[str, Annotated[ViTConfig | StateConfig | PolicyObjects, Field(discriminator="type")]] = (
-        Field(default_factory=dict)
-    )
+    encoders: dict[str, RecipeEncoder] = Field(default_factory=dict)
 
 
 class Recipe(Settings):
-    model: ModelConfig | Continuation | str  # a string is the name or folder of a model to continue from
+    model: NewModel | Continuation | str  # a string is the name or folder of a model to continue from
     batch: BatchConfig = BatchConfig()
     training: TrainingConfig
     sources: dict[str, AnySource] = Field(min_length=1)
@@ -72,15 +72,28 @@ class Recipe(Settings):
             if preset not in PRESETS:
                 raise ValueError(f"unknown decoder {preset!r}; choose from {', '.join(PRESETS)}")
             model = model | {"decoder": PRESETS[preset]}
-        return ModelConfig.model_validate(model)
+        return NewModel.model_validate(model)
+
+
+AnyRecipe = Recipe | PushRecipe | OsrtRecipe
 
 
 def bundled_recipes() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _BUNDLED.iterdir())
 
 
-def read_recipe(name: str, seed: int | None = None) -> Recipe | PushRecipe:
-    """A bundled recipe by name, or a TOML file."""
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key, but for `tasks`, and a table of another `type`, which replace the old one."""
+    values = dict(base)
+    for key, new in changes.items():
+        old = values.get(key)
+        if isinstance(old, dict) and isinstance(new, dict) and key != "tasks":
+            new = merged(old, new) if new.get("type", old.get("type")) == old.get("type") else new
+        values[key] = new
+    return values
+
+
+def recipe_values(name: str, extended_by: tuple[str, ...] = ()) -> dict[str, Any]:
     file = _BUNDLED / f"{name}.toml" if name in bundled_recipes() else Path(name)
     if not file.is_file():
         raise InputError(f"{name!r} is neither a file nor a bundled recipe ({', '.join(bundled_recipes())}).")
@@ -88,8 +101,19 @@ def read_recipe(name: str, seed: int | None = None) -> Recipe | PushRecipe:
         values = tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{name} is not TOML in UTF-8: {error}") from None
+    if "extends" not in values:
+        return values
+    base = str(values.pop("extends"))
+    if base in (name, *extended_by):
+        raise InputError(f"{name} extends {base}, which leads back to it.")
+    return merged(recipe_values(base, (name, *extended_by)), values)
+
+
+def read_recipe(name: str, seed: int | None = None) -> AnyRecipe:
+    """A bundled recipe by name, or a TOML file."""
+    values = recipe_values(name)
     if "policy" in values:
         return PushRecipe.read(values | ({} if seed is None else {"seed": seed}), name)
     if seed is not None and isinstance(values.get("training"), dict):
         values["training"]["seed"] = seed
-    return Recipe.read(values, name)
+    return (OsrtRecipe if "osrt" in values else Recipe).read(values, name)

@@ -3,39 +3,46 @@
 import functools
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING
+from random import Random
 
 import numpy as np
 
+from palme_encoders.errors import InputError
 from palme_encoders.files import write_atomically
 from palme_envs.seeds import scene_seeds
 from palme_envs.tamp.practice import draw_moment
-
-if TYPE_CHECKING:
-    from palme_envs.tamp.stage import Stage
+from palme_envs.tamp.scene import Scene
 
 SHARD_SIZE = 512
 
 
-@functools.cache
-def _stage() -> "Stage":
-    from palme_envs.tamp.stage import Stage
+def _sense(scene: Scene, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
+    from palme_envs.tamp.stage import shared_stage
 
-    return Stage()
+    sensed = shared_stage().sense(scene, keys) | {"state": scene.to_state()}
+    if missing := set(keys) - sensed.keys():
+        raise InputError(f"An encoder reads {', '.join(sorted(missing))}, which TAMP's scenes do not have.")
+    return sensed
 
 
-@functools.lru_cache(maxsize=6)
-def load_shard(folder: Path, split: str, cubes: tuple[int, int], shard: int) -> dict[str, np.ndarray]:
-    """The `rgb` and `state` of SHARD_SIZE scenes."""
-    path = folder / f"tamp-{split}-{cubes[0]}to{cubes[1]}" / f"{shard:05}.npz"
+@functools.lru_cache(maxsize=4)
+def load_shard(
+    folder: Path, split: str, cubes: tuple[int, int], shard: int, keys: tuple[str, ...], alike: float
+) -> dict[str, np.ndarray]:
+    """The `state` and `keys` of SHARD_SIZE scenes, of which the share `alike` repeat colours."""
+    name = [f"tamp-{split}-{cubes[0]}to{cubes[1]}"]
+    name += [] if (keys, alike) == (("rgb",), 0) else [*keys, f"{alike}alike"]
+    path = folder / "-".join(name) / f"{shard:05}.npz"
     if path.exists():
         with np.load(path) as stored:
             return dict(stored)
-    scenes = [draw_moment(seed, cubes) for seed in scene_seeds(split, SHARD_SIZE, shard)]
-    rgb = np.stack([_stage().frame(scene) for scene in scenes])
-    state = np.stack([scene.to_state() for scene in scenes])
+    scenes = [
+        _sense(draw_moment(seed, cubes, Random(f"alike {seed}").random() < alike), keys)
+        for seed in scene_seeds(split, SHARD_SIZE, shard)
+    ]
+    arrays = {key: np.stack([scene[key] for scene in scenes]) for key in scenes[0]}
     content = io.BytesIO()
-    np.savez_compressed(content, rgb=rgb, state=state)
+    np.savez_compressed(content, allow_pickle=False, **arrays)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content.getvalue())
-    return {"rgb": rgb, "state": state}
+    return arrays

@@ -1,33 +1,38 @@
 """TAMP examples: one scene, and as many questions about it as a row holds."""
 
+import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from palme import State
-from palme.mixtures import Example, Pair, shuffled
+from palme import Numbered, State
+from palme.mixtures import Example, Pair, Rota, shuffled
 from palme_envs.robots import ROBOTS
-from palme_envs.tamp import practice
-from palme_envs.tamp.grammar import GRAMMAR
+from palme_envs.tamp import practice, questions
+from palme_envs.tamp.grammar import GRAMMAR, refer
+from palme_envs.tamp.logic import REFERRALS
 from palme_envs.tamp.problems import DEFAULT_CUBES, cube_range
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene
 from palme_experiments.training.sources import SourceConfig, known_tasks, typed_pair
 from palme_experiments.training.tamp_scenes import SHARD_SIZE, load_shard
 from palme_policies import prompts
+from palme_policies.senses import Senses
 
 TASKS = (*practice.REQUESTS, *QUESTIONS)
 _MAX_FAILED_DRAWS = 50
+_BY_REFERRAL = 0.2  # the share of questions that name cubes by referral although colours would do
+_GAPS = (0, 0, 0, 0, 1, 2, 4)
 
 
 class TampSourceConfig(SourceConfig):
     type: Literal["tamp"]
-    observe: Literal["rgb", "state", "nothing"] = "rgb"
+    observe: Literal["rgb", "state", "nothing", "model"] = "rgb"
     scenes: PositiveInt = 96_000
     cubes: tuple[int, int] = DEFAULT_CUBES
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
@@ -36,51 +41,82 @@ class TampSourceConfig(SourceConfig):
     stray_words: float = Field(
         default=0.0, ge=0, le=1
     )  # the share of that filler with a word from refused requests
+    alike: float = Field(default=0.0, ge=0, le=1)  # the share of scenes that repeat colours, with referrals
+    one_question: bool = False  # each scene has one, and the same in every epoch
 
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, TASKS)
+        return known_tasks(tasks, (*TASKS, "q1"))
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
-    def build(self, folder: Path) -> "TampSource":
-        return TampSource(self, folder / "scenes")
+    def build(self, folder: Path, senses: Senses) -> "TampSource":
+        return TampSource(self, folder / "scenes", senses)
+
+
+def _draw_pair(
+    task: str,
+    scene: Scene,
+    config: TampSourceConfig,
+    random: Random,
+    wordings: str,
+    referrals: Mapping[str, str],
+) -> Pair | None:
+    # A lone question stays the same for every encoder, so it draws nothing here.
+    by_choice = referrals and not config.one_question and random.random() < _BY_REFERRAL
+    named = referrals if by_choice or scene.alike else {}
+    history: list[str] = []
+    if task == "q1":
+        text, answer = questions.colour(scene, random, referrals)
+    elif task == "describe" and referrals:
+        text, answer = questions.inventory(scene, referrals)
+    elif task in QUESTIONS:
+        if (question := QUESTIONS[task](scene, random, random.random() < 0.5)) is None:
+            return None
+        text = refer(question.text, named)
+        answer = refer(question.answer, referrals if task == "locate" else named)
+    else:
+        is_plain = random.random() < config.plain
+        is_padded = not is_plain and random.random() < config.filler
+        split = "paper" if is_plain else "loose" if is_padded and random.random() < 0.5 else wordings
+        layout = scene.layout.renamed(named) if named and task in practice.POSSIBLE else scene.layout
+        request = practice.REQUESTS[task](layout, random, split)
+        if is_padded:
+            padded = practice.scatter_filler(request.template, random, config.stray_words)
+            request = request._replace(template=padded)
+        if random.random() < (0.6 if scene.held else 0.25):
+            history = practice.draw_history(scene.layout, random)[-ROBOTS["tamp"].history :]
+        text, answer = request.text(random), GRAMMAR.print(request.reply)
+        if referrals and not request.reply.refusal:
+            answer = refer(answer, referrals)
+    return typed_pair(text, [refer(skill, referrals) for skill in history], answer, random)
 
 
 def draw_pairs(
-    scene: Scene, config: TampSourceConfig, random: Random, wordings: str = "train"
+    scene: Scene,
+    config: TampSourceConfig,
+    random: Random,
+    wordings: str = "train",
+    referrals: Mapping[str, str] | None = None,
 ) -> Iterator[Pair]:
-    """Endless, unless the scene allows none of the tasks."""
-    names, weights = list(config.tasks), list(itertools.accumulate(config.tasks.values()))
+    """Endless, unless the scene allows none of the tasks. With `referrals`, plans name cubes by them."""
+    tasks = {task: weight for task, weight in config.tasks.items() if referrals or task != "q1"}
+    names, weights = list(tasks), list(itertools.accumulate(tasks.values()))
     failed = 0
-    while failed < _MAX_FAILED_DRAWS:
+    while names and failed < _MAX_FAILED_DRAWS:
         task = random.choices(names, cum_weights=weights)[0]
-        history: list[str] = []
-        if task in QUESTIONS:
-            question = QUESTIONS[task](scene, random, random.random() < 0.5)
-            if question is None:
-                failed += 1
-                continue
-            text, answer = question
+        if pair := _draw_pair(task, scene, config, random, wordings, referrals or {}):
+            yield pair
         else:
-            is_plain = random.random() < config.plain
-            is_padded = not is_plain and random.random() < config.filler
-            split = "paper" if is_plain else "loose" if is_padded and random.random() < 0.5 else wordings
-            request = practice.REQUESTS[task](scene.layout, random, split)
-            if is_padded:
-                padded = practice.scatter_filler(request.template, random, config.stray_words)
-                request = request._replace(template=padded)
-            if random.random() < (0.6 if scene.held else 0.25):
-                history = practice.draw_history(scene.layout, random)[-ROBOTS["tamp"].history :]
-            text, answer = request.text(random), GRAMMAR.print(request.reply)
-        yield typed_pair(text, history, answer, random)
+            failed += 1
 
 
 @dataclass(frozen=True)
 class TampSource:
     config: TampSourceConfig
     folder: Path
+    senses: Senses
     split: str = "train"
     wordings: str = "train"
 
@@ -90,22 +126,54 @@ class TampSource:
         epoch, place = divmod(index, config.scenes)
         number, place = divmod(place, SHARD_SIZE)
         size = min(SHARD_SIZE, config.scenes - number * SHARD_SIZE)
-        shard = load_shard(self.folder, self.split, config.cubes, number)
+        keys = self.senses.inputs if config.observe == "model" else ("rgb",)
+        shard = load_shard(self.folder, self.split, config.cubes, number, keys, config.alike * self._refers)
         item = shuffled(epoch * size + place, size, seed)
-        state = shard["state"][item]
-        observations = {"rgb": [shard["rgb"][item]], "state": [State(state)], "nothing": []}[config.observe]
-        random = Random(f"{seed} {index} {config.observe}")
-        pairs = draw_pairs(Scene.from_state(state), config, random, self.wordings)
+        sensed = {key: values[item] for key, values in shard.items()}
+        scene, random = Scene.from_state(sensed["state"]), Random(f"{seed} {index} {config.observe}")
+
+        observations, referrals = self._observations(sensed), {}
+        if self._refers:  # any numbers, in any order and at any distance, so that more cubes are nothing new
+            numbers = random.sample(range(1, len(REFERRALS) + 1), len(scene.cubes))
+            gaps = random.choices(_GAPS, k=len(numbers))
+            observations = [Numbered(observation, numbers, gaps) for observation in observations]
+            referrals = {cube.name: REFERRALS[n - 1] for cube, n in zip(scene.cubes, numbers, strict=True)}
+        if config.one_question:
+            pairs = self._only_pair(scene, number * SHARD_SIZE + item, referrals)
+        else:
+            pairs = draw_pairs(scene, config, random, self.wordings, referrals)
         return Example(prompts.prefix(observations), spare=pairs)
+
+    @property
+    def _refers(self) -> bool:
+        return self.senses.referrals and self.config.observe != "nothing"
+
+    @functools.cached_property
+    def _tasks(self) -> Rota:
+        return Rota(self.config.tasks, self.config.scenes)
+
+    def _observations(self, sensed: Mapping[str, Any]) -> list[Any]:
+        if self.config.observe == "model":
+            return self.senses(sensed)
+        return {"rgb": [sensed["rgb"]], "state": [State(sensed["state"])], "nothing": []}[self.config.observe]
+
+    def _only_pair(self, scene: Scene, number: int, referrals: Mapping[str, str]) -> Iterator[Pair]:
+        """Each task has exactly its share of the scenes."""
+        task, _ = self._tasks.at(number)
+        config = self.config.model_copy(update={"tasks": {task: 1.0}})
+        return itertools.islice(draw_pairs(scene, config, Random(number), self.wordings, referrals), 1)
 
     def validation_sets(self) -> dict[str, "TampSource"]:
         """Each task on validation scenes, and each kind of request in the validation wordings too."""
 
         def only(task: str, wordings: str) -> TampSource:
-            config = self.config.model_copy(update={"tasks": {task: 1.0}, "plain": 0.0, "filler": 0.0})
-            return TampSource(config, self.folder, "validation", wordings)
+            update = {"tasks": {task: 1.0}, "plain": 0.0, "filler": 0.0, "one_question": False}
+            return replace(
+                self, config=self.config.model_copy(update=update), split="validation", wordings=wordings
+            )
 
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
+        tasks = [task for task in tasks if self._refers or task != "q1"]
         reworded = [task for task in tasks if task in practice.REQUESTS and task != "unstack"]
         plain = {f"{task}-plain": only(task, "paper") for task in tasks if task in ("p1", "p2")}
         return (

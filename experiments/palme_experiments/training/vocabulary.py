@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from importlib import resources
 from random import Random
 
@@ -41,7 +42,7 @@ def _sample(tasks: dict[str, float], scenes: int) -> list[str]:
     ]
 
 
-def train_tokenizer(size: int) -> Tokenizer:
+def train_tokenizer(size: int, phrases: Sequence[str] = ()) -> Tokenizer:
     """Known words are whole pieces. Refused verbs are not, so they split just as a verb never seen does."""
     possible = _sample({"p1": 3.0, "p2": 3.0, "unstack": 0.5} | dict.fromkeys(QUESTIONS, 0.3), 2000)
     listed = [*wordings.word_list("filler"), *wordings.TRAINING["slots"]["beside"], "don't do not never such"]
@@ -50,4 +51,4 @@ def train_tokenizer(size: int) -> Tokenizer:
     words = {word for word, count in counts.items() if word.islower() or count >= _COMMON_CAPITALISED}
     words |= {"Given", *_WORD.findall(" " + " ".join(listed))}
     texts = possible + listed + _sample({"absent-object": 1.0, "unknown-skill": 3.0}, 600)
-    return Tokenizer.train(texts, size, [*_PHRASES, *sorted(words)])
+    return Tokenizer.train(texts, size, list(dict.fromkeys([*_PHRASES, *phrases, *sorted(words)])))
