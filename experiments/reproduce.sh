@@ -23,27 +23,33 @@ done
 
 measure push-learned push
 measure push-unseen-pairs push-unseen-pairs
-measure table-small language-table
-measure table-disturbed-small language-table --disturb
+measure table-small language-table --skip-blame
+measure table-disturbed-small language-table --disturb --skip-blame
 measure table-reworded-small language-table-reworded --skip-blame
 measure table-questions-small language-table-questions
 measure table-questions-blind language-table-questions --planner blind
 measure table-experts language-table --planner oracle --policy scripted --skip-blame
-measure table-random language-table --planner random --policy scripted --skip-blame
-measure table-disturbed-oracle language-table --planner oracle --disturb --skip-blame
-measure table-disturbed-open-loop language-table --planner oracle --disturb --open-loop --skip-blame
+measure table-disturbed-open-loop language-table --planner oracle --policy scripted --disturb --open-loop --skip-blame
 for planner in blind oracle noop; do
     measure "push-$planner" push --planner "$planner" --skip-blame
+done
+for planner in oracle noop none; do
     measure "table-$planner" language-table --planner "$planner" --skip-blame
 done
-measure table-none language-table --planner none --skip-blame
+measure table-blind language-table --planner blind --episodes 16 --skip-blame
 if python -c "import language_table" 2>/dev/null; then
     measure push-upstream push-upstream --skip-blame
 fi
 
-export PYTHONPATH=tests  # the planted faults
+export PYTHONPATH=tests  # the random floor and the planted faults
+measure table-random language-table --planner plug_ins:RandomCommands --policy scripted --skip-blame
 executed=(--rows p1-executed p2-executed --episodes 24)
 measure blame-stop tamp --planner plug_ins:StopsEarly "${executed[@]}"
 measure blame-planner tamp --planner plug_ins:IgnoresObstacles "${executed[@]}"
 measure blame-policy tamp --planner oracle --policy plug_ins:Misses "${executed[@]}"
+
+palme views --json --picture docs/views.png > experiments/results/views.json
+python examples/wrist_force.py "$folder/force" > experiments/results/force.json
+palme compare --out "$folder/encoders"
+cp "$folder/encoders/comparison.json" experiments/results/
 python -m palme_experiments.reporting.docs
