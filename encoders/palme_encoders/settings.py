@@ -1,11 +1,22 @@
 """The base of every configuration: immutable, and strict about names and values."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import pydantic
 
 from palme_encoders.errors import InputError
+
+
+def _keys(location: Sequence[int | str], values: Any) -> Iterator[str]:
+    """Without the `type` that pydantic puts in for a choice of tables: no file has that key."""
+    for key in location:
+        if isinstance(values, Mapping) and key == values.get("type") and key not in values:
+            continue
+        yield str(key)
+        with contextlib.suppress(LookupError, TypeError):
+            values = values[key]
 
 
 class Settings(pydantic.BaseModel):
@@ -18,7 +29,7 @@ class Settings(pydantic.BaseModel):
             return cls.model_validate(values)
         except pydantic.ValidationError as error:
             faults = (
-                f"{'.'.join(map(str, fault['loc']))}: "
+                f"{'.'.join(_keys(fault['loc'], values))}: "
                 + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
                 for fault in error.errors()
             )

@@ -27,7 +27,7 @@ class Demonstrations(NamedTuple):
 
 def _draw_push(random: Random) -> Situation:
     task = random.choice(("sort", "group", "line", "command", "command"))
-    layout = practice.LESSONS[task][0](random)
+    layout = practice.LESSONS[task](random)[0]
     long_goal = Goal(task, where=random.choice(list(board.SIDES)))
     commands = (
         [practice.draw_command(layout, random)]
