@@ -26,10 +26,11 @@ def colour(scene: Scene, random: Random, referrals: Mapping[str, str]) -> Questi
 
 def inventory(scene: Scene, referrals: Mapping[str, str]) -> Question:
     """`describe` for a model with referrals: by number, each cube's colour and what it rests on."""
-    names = {**referrals, TABLE: TABLE, None: "nothing"}
+    names = {**referrals, TABLE: TABLE, "": "nothing"}
     cubes = sorted(scene.cubes, key=lambda cube: referrals[cube.name])
     parts = [
-        f"{names[cube.name]} {cube.colour} on {names[scene.layout.support(cube.name)]}" for cube in cubes
+        f"{names[cube.name]} {cube.colour} on {names[scene.layout.support(cube.name) or '']}"
+        for cube in cubes
     ]
     return Question("What do you see?", f"{', '.join(parts)}.")
 
