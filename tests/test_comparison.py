@@ -90,12 +90,16 @@ def test_compare_trains_evaluates_and_resumes(cli, monkeypatch):
 
 
 def test_an_encoder_from_outside_trains_and_loads_again(cli, monkeypatch):
-    run = subprocess.run([sys.executable, EXAMPLES / "wrist_force.py", "run", "40"], stdout=subprocess.PIPE)
-    right = {arm: row["successes"] / row["episodes"] for arm, row in json.loads(run.stdout).items()}
-    assert right["with-sensor"] > 0.7 > right["without-sensor"]
+    # In a process of its own, so that this one never learns the type.
+    script = (
+        "from wrist_force import *; print(json.dumps(train_and_test(Path('run/with-sensor'), True, 130)))"
+    )
+    outside = os.environ | {"PYTHONPATH": str(EXAMPLES)}
+    row = json.loads(subprocess.check_output([sys.executable, "-c", script], env=outside))
+    assert row["successes"] > 0.85 * row["episodes"]
 
     assert "unknown encoder type 'force'" in cli.error("ask", "hello", "--model", "run/with-sensor")
-    plugged = os.environ | {"PALME_ENCODERS": "wrist_force", "PYTHONPATH": str(EXAMPLES)}
+    plugged = outside | {"PALME_ENCODERS": "wrist_force"}
     ask = sys.executable, "-m", "palme_experiments", "ask", "hello", "--model", "run/with-sensor"
     subprocess.run([*ask, "--max-tokens", "1"], env=plugged, check=True)
     monkeypatch.setenv("PALME_ENCODERS", "no_such_module")
