@@ -84,16 +84,20 @@ def test_no_problem_starts_solved_and_most_are_blocked(task):
     assert {len(pile) for scene, _ in problems for pile in scene.layout.piles} == {1, 2, 3, 4}
 
 
+def scene_of(case):
+    return Scene.from_state(case.observe(())["state"])
+
+
 def test_questions_are_balanced_and_true():
     for seed in range(200):
         q2, q3, q4 = (tamp_cases.question(task, (3, 5), seed, "test") for task in ("q2", "q3", "q4"))
         named = [re.findall(r"the (\w+) object", case.text) for case in (q2, q3, q4)]
-        y = q2.scene[named[0][0]].y
+        y = scene_of(q2)[named[0][0]].y
         assert ("left" if y < -0.28 / 3 else "right" if y > 0.28 / 3 else "center") in q2.expected
-        lower, upper = (q3.scene[name] for name in named[1])
+        lower, upper = (scene_of(q3)[name] for name in named[1])
         below = lower.z < upper.z and lower.distance(upper) < 0.03
         assert q3.expected.startswith("Yes") == below == (seed % 2 == 0)
-        on = supports_by_height(q4.scene)
+        on = supports_by_height(scene_of(q4))
         for skill in map(Skill, ("grasp", "place", "grasp"), named[2]):
             on = on and successors(on).get(skill)
         assert q4.expected.startswith("Yes") == bool(on) == (seed % 2 == 0)
