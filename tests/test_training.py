@@ -54,7 +54,9 @@ def test_three_parts_equal_one_run(make_toy, tmp_path):
 @pytest.mark.parametrize(("name", "rate"), [("adafactor", 0.03), ("adamw", 0.01), ("muon", 0.03)])
 def test_each_optimizer_learns_to_name_pictures(make_toy, name, rate):
     model = make_toy(layers=1)
-    trainer, batches = set_up(model, optimizer={"name": name, "learning_rate": rate}, precision="bfloat16")
+    # At a constant rate the last step's weights still jump about, differently on each kind of CPU.
+    optimizer = {"name": name, "learning_rate": rate, "schedule": "linear-decay"}
+    trainer, batches = set_up(model, steps=300, optimizer=optimizer, precision="bfloat16")
     assert answers_right(model.network, batches(0)) == (0, 4)
     for step in range(300):
         trainer.step(step, batches(step))
