@@ -11,12 +11,13 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from palme_encoders.encoder import Encoded, Encoder, EncoderConfig
 from palme_encoders.images import read_image
 from palme_encoders.layers import Dense, LayerNorm, waves
 from palme_encoders.masks import read_masks
+from palme_encoders.relations import Relations
 from palme_encoders.transformer import Block
 from palme_encoders.vit import WAVES
 
@@ -38,6 +39,9 @@ class ObjectViTConfig(EncoderConfig):
     patches: PositiveInt = 4  # of each object
     heads: PositiveInt = 2
     layers: NonNegativeInt = 1
+    object_size: PositiveFloat | None = (
+        None  # as a share of the image's side; with it, objects see each other
+    )
     referrals: bool = False
 
     def build(self, output_width: int, rngs: nnx.Rngs) -> "ObjectViT":
@@ -54,6 +58,7 @@ class ObjectViT(Encoder):
         self.positions = Dense(4 * len(WAVES), width, rngs)
         self.blocks = nnx.List([Block(width, config.heads, _HEAD_SIZE, rngs) for _ in range(config.layers)])
         self.norm, self.projector = LayerNorm(width), Dense(width, output_width, rngs)
+        self.relations = Relations(2, output_width, rngs) if config.object_size else None
 
     def accepts(self, observation: Any) -> bool:
         return isinstance(observation, Instances)
@@ -88,5 +93,13 @@ class ObjectViT(Encoder):
         x *= patches.any(-1, keepdims=True)
         for block in self.blocks:
             x += block(x)[0]
-        tokens = self.projector(self.norm(x.mean(1)))
-        return Encoded(tokens.reshape(*prepared.shape[:2], -1), prepared.any((2, 3)))
+        tokens, valid = (
+            self.projector(self.norm(x.mean(1))).reshape(*prepared.shape[:2], -1),
+            prepared.any((2, 3)),
+        )
+        if self.relations is not None and self.config.object_size:
+            used = prepared.any(-1).sum(-1, keepdims=True).clip(1)
+            tokens = self.relations(
+                tokens, prepared[..., :2].sum(2) / used / (2 * self.config.object_size), valid
+            )
+        return Encoded(tokens, valid)

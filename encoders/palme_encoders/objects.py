@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -18,11 +17,11 @@ from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, frozen_copy
 from palme_encoders.errors import InputError
 from palme_encoders.images import IMAGE_TYPES, read_image
 from palme_encoders.layers import Dense, LayerNorm
+from palme_encoders.relations import Round, nearness, nearness_size, offsets_between
 
 # Lengths are in units of `object_size`.
 _WAVES = np.outer([0.2, 0.4, 0.8, 1.6, 3.2], np.exp(0.25j * np.pi * np.arange(4))).ravel()
 _HEIGHTS = 0.6 / np.abs(_WAVES)  # long waves first, so that rough places are learnt before fine ones
-_DISTANCES = np.array([0.85, 0.95, 1.05, 1.2, 1.4, 1.7, 2.1, 2.7, 3.5, 4.5, 6, 8], np.float32)
 
 
 @dataclass(frozen=True)
@@ -44,22 +43,6 @@ class ObjectsConfig(EncoderConfig):
         return ObjectEncoder(self, output_width, rngs)
 
 
-class _Relations(nnx.Module):
-    """Each object adds up what it makes of every other."""
-
-    def __init__(self, pair_features: int, width: int, rngs: nnx.Rngs) -> None:
-        self.norm = LayerNorm(width)
-        self.own, self.other, self.pair = (Dense(size, width, rngs) for size in (width, width, pair_features))
-        self.mix, self.output = Dense(3 * width, 2 * width, rngs), Dense(2 * width, width, rngs)
-
-    def __call__(self, x: Array, pairs: Array, counted: Array) -> Array:
-        normed = self.norm(x)
-        messages = jax.nn.relu(self.own(normed)[:, :, None] + self.other(normed)[:, None] + self.pair(pairs))
-        messages *= counted[..., None]
-        gathered = jnp.concatenate([normed, 0.25 * messages.sum(2), messages.max(2)], -1)
-        return x + self.output(jax.nn.gelu(self.mix(gathered)))
-
-
 class ObjectEncoder(Encoder):
     """It takes only images of the detector's shape, so a model can have another encoder for the rest."""
 
@@ -72,8 +55,8 @@ class ObjectEncoder(Encoder):
             Dense(values, config.hidden, rngs),
             Dense(2 * len(_WAVES), config.hidden, rngs),
         )
-        pair_features = 4 + len(_DISTANCES) + len(config.detector.attributes)
-        self.rounds = nnx.List([_Relations(pair_features, config.hidden, rngs) for _ in range(config.rounds)])
+        pair_features = nearness_size(2) + len(config.detector.attributes)
+        self.rounds = nnx.List([Round(pair_features, config.hidden, rngs) for _ in range(config.rounds)])
         self.norm, self.projector = LayerNorm(config.hidden), Dense(config.hidden, output_width, rngs)
         self.use(Detector(config.detector, nnx.Rngs(0)))
 
@@ -108,14 +91,9 @@ class ObjectEncoder(Encoder):
         angles = points[..., :1] * _WAVES.real + points[..., 1:] * _WAVES.imag
         x = 2 * self.kind(jnp.asarray(attribute_codes(attributes))[kinds])
         x += self.place(jnp.concatenate([_HEIGHTS * jnp.sin(angles), _HEIGHTS * jnp.cos(angles)], -1))
-        offsets = points[:, None] - points[:, :, None]
-        distances = jnp.linalg.norm(offsets, axis=-1, keepdims=True)
         values = jnp.stack(jnp.unravel_index(kinds, attributes), -1)
-        nearer = jnp.tanh(8 * (1 - distances / _DISTANCES))
-        pairs = jnp.concatenate(
-            [offsets / 2, jnp.tanh(offsets), nearer, 2.0 * (values[:, None] == values[:, :, None])], -1
-        )
-        valid = kinds >= 0
+        alike = 2.0 * (values[:, None] == values[:, :, None])
+        pairs, valid = jnp.concatenate([nearness(offsets_between(points)), alike], -1), kinds >= 0
         for relations in self.rounds:
-            x = relations(x, pairs, valid[:, None] & ~np.eye(self.tokens, dtype=bool))
+            x = relations(x, pairs, valid)
         return Encoded(self.projector(self.norm(x)), valid)

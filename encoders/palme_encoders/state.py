@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,12 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, Statistic
 from palme_encoders.errors import InputError
 from palme_encoders.layers import Dense, waves
+from palme_encoders.relations import Relations
 
 _LARGEST_NORMALISED = 10.0
 
@@ -32,7 +33,14 @@ class StateConfig(EncoderConfig):
     objects: PositiveInt = 1
     hidden: PositiveInt = 256
     frequencies: tuple[PositiveFloat, ...] = ()  # the MLP also reads each number's sine and cosine at these
+    object_size: PositiveFloat | None = None  # with it, rows start with x, y, z, and objects see each other
     referrals: bool = False
+
+    @model_validator(mode="after")
+    def _has_positions(self) -> Self:
+        if self.object_size and self.features < 3:
+            raise ValueError("object_size needs rows that start with x, y and z, so at least 3 features")
+        return self
 
     def build(self, output_width: int, rngs: nnx.Rngs) -> "StateEncoder":
         return StateEncoder(self, output_width, rngs)
@@ -50,6 +58,7 @@ class StateEncoder(Encoder):
         self.input = Dense(config.features * (1 + 2 * len(config.frequencies)), config.hidden, rngs)
         self.bias = nnx.Param(jax.random.normal(rngs.params(), (config.hidden,)) * 0.5)
         self.projector = Dense(config.hidden, output_width, rngs)
+        self.relations = Relations(3, output_width, rngs) if config.object_size else None
 
     def accepts(self, observation: Any) -> bool:
         return isinstance(observation, State)
@@ -84,4 +93,7 @@ class StateEncoder(Encoder):
             x = jnp.concatenate([x, 2 * waves(x, np.array(self.config.frequencies))], -1)
         tokens = self.projector(jax.nn.gelu(self.input(x) + self.bias[...]))
         # A lone vector is never padding: zeros are then a real reading.
-        return Encoded(tokens, prepared.any(-1) | (self.tokens == 1))
+        valid = prepared.any(-1) | (self.tokens == 1)
+        if self.relations is not None:
+            tokens = self.relations(tokens, prepared[..., :3] / self.config.object_size, valid)
+        return Encoded(tokens, valid)

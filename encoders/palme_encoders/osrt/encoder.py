@@ -11,7 +11,6 @@ from flax import nnx
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 from pydantic import PositiveInt
-from scipy.optimize import linear_sum_assignment
 
 from palme_encoders.compiled import compiled_frozen
 from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, frozen_copy
@@ -21,6 +20,7 @@ from palme_encoders.layers import Dense, waves
 from palme_encoders.masks import read_masks
 from palme_encoders.osrt.network import Osrt, OsrtConfig
 from palme_encoders.osrt.rays import Samples, sample
+from palme_encoders.relations import Relations
 
 _POSITION_WAVES = np.array([0.2, 0.4, 0.8])  # radians for each object size
 
@@ -42,6 +42,7 @@ class SlotsConfig(EncoderConfig):
     osrt: OsrtConfig
     hidden: PositiveInt = 256
     tokens_per_slot: PositiveInt = 1
+    relations: bool = False  # slots see each other
     referrals: bool = False
 
     def build(self, output_width: int, rngs: nnx.Rngs) -> "SlotEncoder":
@@ -68,6 +69,9 @@ class SlotEncoder(Encoder):
         self.features = Dense(config.osrt.width, config.hidden, rngs)
         self.position = Dense(3 + 6 * len(_POSITION_WAVES), config.hidden, rngs)
         self.projector = Dense(config.hidden, config.tokens_per_slot * output_width, rngs)
+        self.relations = (
+            Relations(3, config.tokens_per_slot * output_width, rngs) if config.relations else None
+        )
         self.use(Osrt(config.osrt, nnx.Rngs(0)))
 
     def use(self, osrt: Osrt) -> None:
@@ -95,6 +99,8 @@ class SlotEncoder(Encoder):
         positions = prepared[..., :3] - np.divide(osrt.centre, osrt.object_size)
         x = 2 * self.position(jnp.concatenate([positions / 2, waves(positions, _POSITION_WAVES)], -1))
         tokens = self.projector(jax.nn.gelu(x + 0.7 * self.features(prepared[..., 3:])))
+        if self.relations is not None:
+            tokens = self.relations(tokens, positions, prepared.any(-1))
         valid = prepared.any(-1).repeat(self.tokens_per_object, 1)
         return Encoded(tokens.reshape(len(prepared), self.tokens, -1), valid)
 
@@ -105,6 +111,8 @@ class MatchedSlotEncoder(SlotEncoder):
     inputs = ("views", "cameras", "view_masks")
 
     def _ordered(self, rows: np.ndarray, attention: np.ndarray, samples: Samples, views: Views) -> np.ndarray:
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         if views.masks is None:
             raise InputError("This model numbers its slots by instance masks: give Views its `masks`.")
         masks = read_masks(views.masks, samples.images.shape[:3], len(rows))

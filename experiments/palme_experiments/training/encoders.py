@@ -27,6 +27,7 @@ class OsrtSlots(Settings):
     type: Literal["osrt"]
     weights: str = "osrt"  # a name or a folder
     tokens_per_slot: PositiveInt = 1
+    relations: bool = False
     referrals: bool = False
 
     def load(self) -> tuple[palme.EncoderConfig, nnx.Module]:
