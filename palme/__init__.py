@@ -1,6 +1,6 @@
 """PaLM-E: a decoder that reads sentences of text and observations."""
 
-from palme.checkpoints import load, load_osrt, save
+from palme.checkpoints import load, load_osrt, save, tower
 from palme.decoder import PRESETS, DecoderConfig, count_parameters
 from palme.decoding import Generation
 from palme.model import Model
@@ -13,6 +13,7 @@ from palme_encoders.object_vit import Instances, ObjectViTConfig
 from palme_encoders.objects import Detections, ObjectsConfig
 from palme_encoders.osrt.encoder import SlotsConfig, Views
 from palme_encoders.state import State, StateConfig
+from palme_encoders.tiles import Tile
 from palme_encoders.vit import TokenLearnerConfig, ViTConfig
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "SlotsConfig",
     "State",
     "StateConfig",
+    "Tile",
     "TokenLearnerConfig",
     "Tokenizer",
     "ViTConfig",
@@ -43,4 +45,5 @@ __all__ = [
     "load",
     "load_osrt",
     "save",
+    "tower",
 ]

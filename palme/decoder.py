@@ -1,17 +1,24 @@
-"""The PaLM decoder."""
+"""The decoder: PaLM, or with a few settings the Llama family."""
 
-from typing import NamedTuple
+from typing import Literal, Self
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from palme_encoders.attention import Geometry
-from palme_encoders.layers import LayerNorm, matmul
+from palme_encoders.attention import ROPE_BASE, Geometry
+from palme_encoders.layers import matmul
 from palme_encoders.settings import Settings
-from palme_encoders.transformer import Block, KeysValues
+from palme_encoders.transformer import Block, Style, make_norm
+
+
+class Llama(Style):
+    activation: Literal["swiglu"] = "swiglu"
+    norm: Literal["rms"] = "rms"
+    rope_base: PositiveFloat = ROPE_BASE
+    tied: bool = True  # the word embeddings give the logits too
 
 
 class DecoderConfig(Settings):
@@ -22,6 +29,21 @@ class DecoderConfig(Settings):
     vocabulary: PositiveInt
     context: PositiveInt
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    llama: Llama | None = None
+
+    @property
+    def key_heads(self) -> int:
+        return self.llama.key_heads if self.llama else 1
+
+    @model_validator(mode="after")
+    def _heads_share_keys_evenly(self) -> Self:
+        if self.heads % self.key_heads:
+            raise ValueError("key_heads must divide heads")
+        return self
+
+    def geometry(self, positions: Int[Array, "batch tokens"], visible: Array) -> Geometry:
+        base = self.llama.rope_base if self.llama else ROPE_BASE
+        return Geometry.of(positions, visible, self.heads, self.head_size, self.key_heads, base)
 
 
 def _published(layers: int, width: int, heads: int) -> DecoderConfig:
@@ -41,22 +63,24 @@ PRESETS = {
 }
 
 
-class Cache(NamedTuple):
-    """Preallocated keys and values. A token's slot is its position, so each row fills at its own pace."""
-
-    layers: list[KeysValues]
-    lengths: Int[Array, " batch"]
-
-
 class Decoder(nnx.Module):
     def __init__(self, config: DecoderConfig, rngs: nnx.Rngs) -> None:
-        self.config = config
-        self.embedding = nnx.Param(jax.random.normal(rngs.params(), (config.vocabulary, config.width)))
+        self.config, llama = config, config.llama
+
+        def table() -> nnx.Param:
+            words = jax.random.normal(rngs.params(), (config.vocabulary, config.width))
+            return nnx.Param(words * config.width**-0.5 if llama else words)  # PaLM scales its logits instead
+
+        self.embedding = table()
         self.blocks = nnx.List(
-            [Block(config.width, config.heads, config.head_size, rngs) for _ in range(config.layers)]
+            [Block(config.width, config.heads, config.head_size, rngs, llama) for _ in range(config.layers)]
         )
-        self.norm = LayerNorm(config.width)
+        self.norm = make_norm(config.width, llama)
+        self.unembedding = table() if llama and not llama.tied else None
         self.compute_dtype = "float32"
+
+    def words(self, tokens: Int[Array, "*batch"]) -> Float[Array, "*batch width"]:
+        return self.embedding[...][tokens].astype(jnp.float32)
 
     def __call__(
         self,
@@ -65,7 +89,7 @@ class Decoder(nnx.Module):
         dropout_key: Array | None = None,
     ) -> Float[Array, "batch tokens width"]:
         """A token's position is the number of tokens that it can see before itself."""
-        geometry = Geometry.of(visible.sum(-1) - 1, visible, self.config.heads, self.config.head_size)
+        geometry = self.config.geometry(visible.sum(-1) - 1, visible)
         keep = 1 - self.config.dropout
         for index, block in enumerate(self.blocks):
             change, _ = block(x, geometry)
@@ -74,29 +98,16 @@ class Decoder(nnx.Module):
             x += change
         return x
 
-    def empty_cache(self, batch: int, slots: int) -> Cache:
-        zeros = jnp.zeros((batch, slots, self.config.head_size))
-        return Cache([KeysValues(zeros, zeros)] * self.config.layers, jnp.zeros(batch, jnp.int32))
-
-    def extend(
-        self, cache: Cache, x: Float[Array, "batch tokens width"], valid: Bool[Array, "batch tokens"]
-    ) -> tuple[Float[Array, "batch tokens width"], Cache]:
-        """Appends the valid tokens: a whole prompt, or one more token."""
-        capacity = cache.layers[0].keys.shape[1]
-        positions = cache.lengths[:, None] + valid.cumsum(-1) - 1
-        visible = jnp.arange(capacity) <= positions[..., None]
-        slots = jnp.where(valid, positions, capacity)  # past the end: not written
-        geometry = Geometry.of(positions, visible, self.config.heads, self.config.head_size)
-        layers = []
-        for block, layer in zip(self.blocks, cache.layers, strict=True):
-            change, layer = block(x, geometry, layer, slots)
-            x += change
-            layers.append(layer)
-        return x, Cache(layers, positions[:, -1] + 1)
-
-    def logits(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch vocabulary"]:
-        rows = self.norm(x).reshape(-1, self.config.width) * self.config.width**-0.5
-        return matmul(rows, self.embedding[...], self.compute_dtype, True).reshape(*x.shape[:-1], -1)
+    def logits(
+        self, x: Float[Array, "*batch width"], among: Int[Array, " tokens"] | None = None
+    ) -> Float[Array, "*batch vocabulary"]:
+        """For every token, or only for those `among`."""
+        rows = self.norm(x).reshape(-1, self.config.width) * (
+            1 if self.config.llama else self.config.width**-0.5
+        )
+        table = (self.embedding if self.unembedding is None else self.unembedding)[...]
+        logits = matmul(rows, table if among is None else table[among], self.compute_dtype, True)
+        return logits.reshape(*x.shape[:-1], -1)
 
 
 def count_parameters(config: DecoderConfig) -> int:

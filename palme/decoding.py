@@ -1,23 +1,22 @@
-"""Batched decoding over a preallocated cache: greedy or sampled, free or held to a grammar."""
+"""Batched decoding: greedy or sampled, free or held to a grammar.
 
-import functools
-from collections.abc import Callable, Sequence
+A pass of a few tokens costs what a pass of one does, so each feeds a guess at the next ones too. A guess
+counts only as far as it is what would have been chosen anyway.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array
 
 from palme.constraints import Node
-from palme.decoder import Cache
-from palme.network import Network
-from palme.sentences import Batch, bucket
-from palme.tokenizer import Tokenizer
+from palme.passes import Cache, Passes, last_places
 
 StopReason = Literal["end", "max_tokens", "context"]
+_TOKENS_A_PASS = 16  # of all rows together; more cost time
+_ECHO = 2  # free text is guessed to go on as it did after the same last tokens
 
 
 @dataclass(frozen=True)
@@ -25,109 +24,105 @@ class Generation:
     text: str
     tokens: list[int]
     stop_reason: StopReason  # anything but "end" means that the text was cut short
-    log_probability: float  # of the tokens under the model, before temperature and grammar
+    log_probability: float  # before temperature; with a grammar, among the tokens that it has anywhere
 
 
-class Passes(NamedTuple):
-    """The compiled passes of one architecture. Each takes the network's arrays first."""
-
-    logits: Callable[..., Array]
-    prefill: Callable[..., tuple[Array, Cache]]
-    extend: Callable[..., tuple[Array, Cache]]
-
-    @staticmethod
-    def of(network: Network) -> tuple["Passes", list[Array]]:
-        graph, state = nnx.split(network)
-        arrays, tree = jax.tree.flatten(state)
-        return _compile(graph, tree), arrays
+@dataclass(frozen=True)
+class Rules:
+    max_tokens: int
+    temperature: float
+    vocabulary: int
+    ends: Collection[int]
+    start: Node | None  # of the grammar
+    among: np.ndarray | None  # its tokens, in order: the only ones that get logits
 
 
-@functools.lru_cache(maxsize=8)
-def _compile(graph: nnx.GraphDef[Network], tree: jax.tree_util.PyTreeDef) -> Passes:
-    def network(arrays: list[Array]) -> Network:
-        return nnx.merge(graph, jax.tree.unflatten(tree, arrays))
-
-    def logits(arrays: list[Array], batch: Batch) -> Array:
-        return network(arrays)(batch)
-
-    def prefill(arrays: list[Array], batch: Batch, slots: int) -> tuple[Array, Cache]:
-        decoder = (whole := network(arrays)).decoder
-        x, valid = whole.embed(batch)
-        x, cache = decoder.extend(decoder.empty_cache(len(x), slots), x, valid)
-        last = (valid * jnp.arange(x.shape[1])).max(-1)
-        return decoder.logits(x[jnp.arange(len(x)), last]), cache
-
-    def extend(arrays: list[Array], cache: Cache, tokens: Array) -> tuple[Array, Cache]:
-        decoder = network(arrays).decoder
-        x, cache = decoder.extend(
-            cache, decoder.embedding[...][tokens[:, None]], jnp.ones((len(tokens), 1), bool)
-        )
-        return decoder.logits(x[:, 0]), cache
-
-    return Passes(jax.jit(logits), jax.jit(prefill, static_argnums=2), jax.jit(extend, donate_argnums=1))
-
-
-class _Continuation:
+class Continuation:
     """One row's text so far."""
 
-    def __init__(self, room: int, max_tokens: int, node: Node | None, random: np.random.Generator) -> None:
-        self._room, self._max_tokens, self._node, self._random = room, max_tokens, node, random
+    def __init__(self, prompt: Sequence[int], rules: Rules, random: np.random.Generator) -> None:
+        self._prompt, self._rules, self._node, self._random = list(prompt), rules, rules.start, random
+        self.room = rules.max_tokens  # in the context; known once the prompt is encoded
         self.tokens: list[int] = []
+        self.guess: list[int] = []
         self.log_probability = 0.0
-        self.stop_reason = self._check_stop()
+        self._ended = False
 
-    def choose(self, log_probabilities: np.ndarray, temperature: float, tokenizer: Tokenizer) -> int:
-        if self.stop_reason:
-            return 0
-        allowed = np.arange(tokenizer.size) if self._node is None else np.fromiter(self._node, int)
-        scores = log_probabilities[allowed]
-        if temperature:
-            scores = scores + temperature * self._random.gumbel(size=len(scores))
-        token = int(allowed[scores.argmax()])
-        self.log_probability += float(log_probabilities[token])
-        if token == tokenizer.end:
-            self.stop_reason = "end"
-        else:
+    @property
+    def stop_reason(self) -> StopReason | None:
+        if self._ended or self._node == {}:
+            return "end"
+        if len(self.tokens) >= self._rules.max_tokens:
+            return "max_tokens"
+        return "context" if len(self.tokens) >= self.room else None
+
+    def look_ahead(self, most: int) -> list[int]:
+        """Under a grammar the guess is what it forces, and at each choice the phrase that it lists first."""
+        self.guess, node = [], self._node
+        most = max(0, min(most, min(self._rules.max_tokens, self.room) - len(self.tokens) - 1))
+        if node is None and most:
+            text = self._prompt + self.tokens
+            last = text[-_ECHO:]
+            ends = (end for end in range(len(text) - 1, _ECHO - 1, -1) if text[end - _ECHO : end] == last)
+            self.guess = next((text[end : end + most] for end in ends), [])
+        while node and len(self.guess) < most:
+            token, node = next(iter(node.items()))
+            self.guess.append(token)
+        return self.guess
+
+    def advance(self, log_probabilities: np.ndarray) -> int:
+        """Takes the scores after the last token and each guessed one. Gives how many guesses were wrong."""
+        for right, scores in enumerate(log_probabilities):
+            if self.stop_reason or [self._choose(scores)] != self.guess[right : right + 1]:
+                break
+        return len(self.guess) - right
+
+    def _choose(self, log_probabilities: np.ndarray) -> int:
+        rules, allowed = self._rules, list(self._node or ())
+        columns = slice(rules.vocabulary) if rules.among is None else rules.among.searchsorted(allowed)
+        scores = log_probabilities[columns]
+        noise = rules.temperature and rules.temperature * self._random.gumbel(size=len(scores))
+        best = int((scores + noise).argmax())
+        token = allowed[best] if allowed else best
+        self.log_probability += float(scores[best])
+        self._ended = token in rules.ends
+        if not self._ended:
             self.tokens.append(token)
-            self._node = None if self._node is None else self._node[token]
-            self.stop_reason = self._check_stop()
+            self._node = self._node and self._node[token]
         return token
 
-    def result(self, tokenizer: Tokenizer) -> Generation:
-        assert self.stop_reason
-        return Generation(tokenizer.decode(self.tokens), self.tokens, self.stop_reason, self.log_probability)
 
-    def _check_stop(self) -> StopReason | None:
-        if self._node == {}:
-            return "end"
-        if len(self.tokens) >= self._max_tokens:
-            return "max_tokens"
-        return "context" if len(self.tokens) >= self._room else None
+def tokens_a_row(rows: int, rules: Rules) -> int:
+    """How many tokens of each row a pass may feed."""
+    return max(_TOKENS_A_PASS // rows, 4) if rules.start else min(max(_TOKENS_A_PASS // rows, 1), 8)
 
 
 def decode(
-    network: Network,
-    tokenizer: Tokenizer,
-    batch: Batch,
-    max_tokens: int,
-    temperature: float,
-    seeds: Sequence[Sequence[int]],
-    grammar: Node | None,
-) -> list[Generation]:
-    """Continues one row for each seed; any further rows are padding."""
-    passes, arrays = Passes.of(network)
-    context = network.decoder.config.context
-    logits, cache = passes.prefill(arrays, batch, min(context, bucket(batch.tokens.shape[1] + max_tokens)))
-    rows = [
-        _Continuation(context - length, max_tokens, grammar, np.random.default_rng(seed))
-        for length, seed in zip(cache.lengths.tolist(), seeds, strict=False)
-    ]
+    passes: Passes,
+    rows: Sequence[Continuation],
+    rules: Rules,
+    prompts: tuple[Array, np.ndarray, Cache],
+    widest: int,
+) -> None:
+    """Runs every row to its end. `prompts` is the pass over their prompts and first guesses."""
+    x, valid, cache = prompts
+    for row, length in zip(rows, cache.lengths.tolist(), strict=False):
+        row.room = passes.config.context - length + len(row.guess)
+    narrowest = -(-passes.fewest_tokens // len(x))
+    fed = [[0, *row.guess] for row in rows] + [[]] * (len(x) - len(rows))
+
+    def width() -> int:
+        return max(narrowest, widest if max(map(len, fed)) > 1 else 1)
+
     while True:
-        scores = np.asarray(logits)[: len(rows)]
-        scores = scores - scores.max(-1, keepdims=True)
-        scores -= np.log(np.exp(scores).sum(-1, keepdims=True))
-        tokens = np.zeros(len(batch.tokens), np.int32)
-        tokens[: len(rows)] = [row.choose(scores[i], temperature, tokenizer) for i, row in enumerate(rows)]
-        if all(row.stop_reason for row in rows):
-            return [row.result(tokenizer) for row in rows]
-        logits, cache = passes.extend(arrays, cache, tokens)
+        places = last_places(valid, [len(tokens) for tokens in fed], width())
+        scores = np.asarray(passes.next_tokens(x, places, rules.among))
+        for index, row in enumerate(rows):
+            cache.lengths[index] -= 0 if row.stop_reason else row.advance(scores[index])
+            fed[index] = [] if row.stop_reason else [row.tokens[-1], *row.look_ahead(widest - 1)]
+        if not any(fed):
+            return
+        size = width()
+        tokens = np.array([own + [-1] * (size - len(own)) for own in fed], np.int32)
+        valid = tokens >= 0
+        x, cache = passes.extend(cache, passes.words(tokens.clip(0)), valid)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from palme.features import Features, with_features
 from palme.model import Model
-from palme.sentences import Batch, Row, Sentence, collate
+from palme.sentences import Batch, Row, Sentence, collate, read_sentence
 from palme_encoders.errors import InputError
 
 _PERIOD = 10_000  # examples over which each source gets exactly its share
@@ -18,7 +19,7 @@ Shape = tuple[int, int]  # of a batch: rows, and tokens a row
 
 
 class Pair(NamedTuple):
-    question: str
+    question: Sentence  # without observations
     answer: str
 
 
@@ -63,9 +64,10 @@ class TrainingBatch(NamedTuple):
 
 def pack(example: Example, model: Model, length: int) -> Row:
     row, tokenizer = model.read(example.prefix), model.tokenizer
-    placed, misfits, needed = 0, 0, len(row)
+    placed, misfits, needed, opens = 0, 0, len(row), not row
     for index, pair in enumerate(itertools.chain(example.pairs, example.spare)):
-        question, answer = tokenizer.encode(pair.question), [*tokenizer.encode(pair.answer), tokenizer.end]
+        question = read_sentence(pair.question, tokenizer, {}, opens).tokens
+        answer = [*tokenizer.encode(pair.answer), tokenizer.end]
         if not question:
             raise InputError(f"The answer {pair.answer!r} has an empty question.")
         needed = len(row) + len(question) + len(answer)
@@ -106,11 +108,12 @@ class Mixture:
         length: int,
         seed: int = 0,
         shapes: Mapping[str, Shape] | None = None,
+        features: Features | None = None,
     ) -> None:
         """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens.
 
         Sources that `shapes` gives other rows and length take whole batches in turn with the rest. No row
-        then pays for an encoder that only another robot needs.
+        then pays for an encoder that only another robot needs. `features` stand in for frozen towers.
         """
         if not sources:
             raise InputError("A mixture needs at least one source.")
@@ -125,7 +128,7 @@ class Mixture:
             )
         self.names = tuple(sources)
         self._sources = [source for source, _ in sources.values()]
-        self._model, self._seed = model, seed
+        self._model, self._seed, self._features = model, seed, features or {}
         self._batches = Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
         self._rows = {shape: Rota(weights) for shape, weights in groups.items()}
 
@@ -138,7 +141,7 @@ class Mixture:
         shape, rank = self._batches.at(step)
         count, length = shape
         sources, examples = zip(*(self.draw(rank * count + row, shape) for row in range(count)), strict=True)
-        rows = [pack(example, self._model, length) for example in examples]
+        rows = [with_features(pack(example, self._model, length), self._features) for example in examples]
         scored = np.zeros(shape, bool)
         for index, row in enumerate(rows):
             scored[index, : len(row)] = row.scored

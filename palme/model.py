@@ -1,33 +1,38 @@
 """A PaLM-E that is ready to use: weights, tokenizer and configuration."""
 
-import copy
-from collections.abc import Mapping, Sequence
+import functools
+import weakref
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from flax import nnx
-from scipy.special import log_softmax
+from jaxtyping import Array
 
 from palme import storage
-from palme.constraints import Grammar, Node, token_automaton
-from palme.decoding import Generation, Passes, decode
+from palme.constraints import Grammar
+from palme.decoding import Generation
+from palme.inference import Inference, Remembered, Score
 from palme.network import ModelConfig, Network
-from palme.sentences import Batch, Row, Sentence, bucket, collate, read_sentence
-from palme.tokenizer import Tokenizer
+from palme.published.weights import base_weights
+from palme.sentences import Row, Sentence, read_sentence
+from palme.tokenizer import AnyTokenizer, Tokenizer
 from palme_encoders.encoder import EncoderConfig
 from palme_encoders.errors import InputError
-
-_SHORTEST_BUCKET = 64
+from palme_encoders.parts import add_lora
 
 
 @dataclass(eq=False, repr=False)
 class Model:
     config: ModelConfig
-    tokenizer: Tokenizer
+    tokenizer: AnyTokenizer
     network: Network
-    _automata: dict[str, Node] = field(default_factory=dict, init=False)
+    # The arrays that were read from a base. One that is still in its place has not changed.
+    from_base: MutableMapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.from_base = weakref.WeakValueDictionary(self.from_base)
         if self.tokenizer.size > self.config.decoder.vocabulary:
             raise InputError(
                 f"The tokenizer has {self.tokenizer.size} pieces, "
@@ -35,51 +40,91 @@ class Model:
             )
 
     @classmethod
-    def create(cls, config: ModelConfig, tokenizer: Tokenizer, seed: int = 0) -> "Model":
-        """An untrained model."""
-        return cls(config, tokenizer, Network(config, nnx.Rngs(seed)))
+    def create(cls, config: ModelConfig, tokenizer: AnyTokenizer, seed: int = 0) -> "Model":
+        """A model that is untrained, but for the parts that have a published base."""
+        return cls._from(config, tokenizer, seed, {}, "float32")
 
     def with_encoders(self, encoders: Mapping[str, EncoderConfig], seed: int = 0) -> "Model":
-        """A copy with further encoders, which are untrained."""
+        """A copy with further encoders. They are untrained, but for a tower's trunk."""
         if taken := encoders.keys() & self.config.encoders.keys():
             raise InputError(f"The model already has the encoder(s) {', '.join(sorted(taken))}.")
-        config = ModelConfig(decoder=self.config.decoder, encoders={**self.config.encoders, **encoders})
-        model = Model.create(config, self.tokenizer, seed)
-        nnx.update(model.network, nnx.state(self.network))
+        config = self.config.model_copy(update={"encoders": {**self.config.encoders, **encoders}})
+        kept = {name: variable.get_value() for name, variable in self.variables().items()}
+        model = self._from(config, self.tokenizer, seed, kept, self.network.decoder.compute_dtype)
+        model.from_base.update(self.from_base)
         return model
+
+    def with_lora(self, ranks: Mapping[str, int], seed: int = 0) -> "Model":
+        """A copy in which each named part has adapters of that rank. Only they learn there."""
+        new = {part: rank for part, rank in ranks.items() if self.config.lora.get(part) != rank}
+        config = ModelConfig.read(dict(self.config) | {"lora": self.config.lora | new}, "with_lora")
+        network, rngs = nnx.clone(self.network), nnx.Rngs(seed)
+        for part, rank in new.items():
+            add_lora(network, part, rank, rngs)
+        return Model(config, self.tokenizer, network, self.from_base)
+
+    @classmethod
+    def _from(
+        cls, config: ModelConfig, tokenizer: AnyTokenizer, seed: int, kept: Mapping[str, Array], dtype: str
+    ) -> "Model":
+        network = Network(config, nnx.Rngs(seed), dtype)
+        variables = storage.variables(network)
+        published = base_weights(config, {name: v.shape for name, v in variables.items()}, dtype, kept)
+        for name, value in {**published, **kept}.items():
+            variables[name].set_value(value)
+        return cls(config, tokenizer, network, published)
 
     def variables(self) -> dict[str, nnx.Variable]:
         """Every weight and statistic, by a name such as `decoder.blocks.0.input.kernel`."""
         return storage.variables(self.network)
 
+    def own_variables(self) -> dict[str, nnx.Variable]:
+        """Those that are not a base's."""
+        return {
+            name: v for name, v in self.variables().items() if v.get_value() is not self.from_base.get(name)
+        }
+
+    @property
+    def own_tokenizer(self) -> Tokenizer | None:
+        return self.tokenizer if isinstance(self.tokenizer, Tokenizer) else None
+
     def hash(self) -> str:
         """Identifies the weights and the tokenizer."""
-        return storage.weights_hash(self.tokenizer, self.variables())
+        revisions = "".join(base.revision for base in self.config.bases)
+        return storage.weights_hash(self.own_tokenizer, self.own_variables(), revisions)
 
     def read(self, sentence: Sentence) -> Row:
         return read_sentence(sentence, self.tokenizer, self.network.encoders)
+
+    def chat(self, *turns: Sentence) -> list[Any]:
+        """The sentence that asks for the next answer, in a published model's chat template.
+
+        The turns are the user's and the model's alternately.
+        """
+        if isinstance(self.tokenizer, Tokenizer):
+            raise InputError("Only a published model has a chat template.")
+        return self.tokenizer.chat([[turn] if isinstance(turn, str) else turn for turn in turns])
+
+    def remember(self, sentence: Sentence) -> Remembered:
+        """Runs a prompt's fixed beginning once. The result stands first in later sentences, in its place."""
+        return self._inference.remember(self.read(sentence))
 
     def logits(self, sentence: Sentence) -> np.ndarray:
         """[tokens, vocabulary]: row i scores the token after the first i + 1."""
         return self.logits_batch([sentence])[0]
 
     def logits_batch(self, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        return self._logits([self.read(sentence) for sentence in sentences])
+        return self._inference.logits(*self._read_all(sentences))
 
     def score(self, sentence: Sentence, continuations: Sequence[str], rows: int = 1) -> np.ndarray:
         """The log-probability that each text follows the sentence. `rows` is as in `generate_batch`."""
-        prompt, texts = self.read(sentence), [self.tokenizer.encode(text) for text in continuations]
-        if not prompt:
-            raise InputError("The prompt is empty.")
-        whole = [copy.deepcopy(prompt) for _ in texts]
-        for row, tokens in zip(whole, texts, strict=True):
-            row.append(tokens)
-        return np.array(
-            [
-                log_softmax(logits[len(prompt) - 1 : -1], -1)[np.arange(len(tokens)), tokens].sum()
-                for logits, tokens in zip(self._logits(whole, rows), texts, strict=True)
-            ]
-        )
+        scores = self.score_batch([(sentence, text) for text in continuations], rows)
+        return np.array([score.log_probability for score in scores])
+
+    def score_batch(self, pairs: Sequence[tuple[Sentence, str]], rows: int = 1) -> list[Score]:
+        """The same for pairs of a sentence and its own continuation."""
+        texts = [self.tokenizer.encode(text) for _, text in pairs]
+        return self._inference.score(*self._read_all([sentence for sentence, _ in pairs]), texts, rows)
 
     def generate(
         self,
@@ -109,26 +154,21 @@ class Model:
             )
         if not sentences:
             return []
-        if grammar is not None and repr(grammar) not in self._automata:
-            self._automata[repr(grammar)] = token_automaton(grammar, self.tokenizer)
-        seeds = [(seed, row) for row in range(len(sentences))]
-        automaton = self._automata.get(repr(grammar))
-        batch = self._prompts([self.read(sentence) for sentence in sentences], rows)
-        return decode(self.network, self.tokenizer, batch, max_tokens, temperature, seeds, automaton)
+        return self._inference.generate(
+            *self._read_all(sentences), max_tokens, temperature, seed, grammar, rows
+        )
 
-    def _logits(self, rows: list[Row], fewest_rows: int = 1) -> list[np.ndarray]:
-        passes, arrays = Passes.of(self.network)
-        logits = np.asarray(passes.logits(arrays, self._prompts(rows, fewest_rows)))
-        return [logits[index, : len(row)] for index, row in enumerate(rows)]
+    @functools.cached_property
+    def _inference(self) -> Inference:
+        return Inference(self.network, self.tokenizer)
 
-    def _prompts(self, rows: list[Row], fewest_rows: int = 1) -> Batch:
-        context = self.config.decoder.context
-        if not rows or not all(rows):
-            raise InputError("The prompt is empty.")
-        longest = max(map(len, rows))
-        if longest > context:
+    def _read_all(self, sentences: Sequence[Sentence]) -> tuple[Remembered | None, list[Row]]:
+        starts = {s[0] if len(s) and isinstance(s[0], Remembered) else None for s in sentences}
+        if len(starts) > 1:
             raise InputError(
-                f"The prompt has {longest} tokens, but this model's context holds {context}. Shorten it."
+                "Either every sentence of a batch starts with one remembered prompt, or none does."
             )
-        rows = rows + [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
-        return collate(rows, min(context, bucket(longest, _SHORTEST_BUCKET)), self.network.encoders)
+        start, encoders = next(iter(starts), None), self.network.encoders
+        return start, [
+            read_sentence(s[bool(start) :], self.tokenizer, encoders, not start) for s in sentences
+        ]

@@ -1,14 +1,14 @@
 """Sentences of text and observations, and their packing into rows of tokens."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from palme.tokenizer import Tokenizer
-from palme_encoders.encoder import Encoder
+from palme.tokenizer import AnyTokenizer
+from palme_encoders.encoder import Encoder, Special
 from palme_encoders.errors import InputError
 
 Sentence = Sequence[Any]  # strings and observations, in reading order
@@ -81,23 +81,24 @@ class Batch(NamedTuple):
     observations: dict[str, Any]  # encoder name -> [rows, slots, ...]
 
 
-def read_sentence(sentence: Sentence, tokenizer: Tokenizer, encoders: Mapping[str, Encoder]) -> Row:
+def read_sentence(
+    sentence: Sentence, tokenizer: AnyTokenizer, encoders: Mapping[str, Encoder], opens: bool = True
+) -> Row:
+    """Without `opens`, other tokens will stand before the row."""
     row = Row()
-    parts = [sentence] if isinstance(sentence, str) else sentence
-    for is_text, group in itertools.groupby(parts, lambda part: isinstance(part, str)):
+    parts = _unfolded([sentence] if isinstance(sentence, str) else sentence, encoders)
+    for is_text, group in itertools.groupby(parts, lambda named: isinstance(named[1], str)):
         if is_text:
-            row.append(tokenizer.encode("".join(group)))
+            row.append(tokenizer.encode("".join(text for _, text in group), opens and not row))
             continue
-        for part in group:
-            observation = unnumbered(part)
-            name = next((name for name, encoder in encoders.items() if encoder.accepts(observation)), None)
-            if name is None:
-                raise InputError(
-                    f"This model has no encoder for a {type(observation).__name__}. "
-                    f"Its encoders: {', '.join(encoders) or 'none'}."
-                )
+        for name, part in group:
+            if isinstance(part, Special):
+                row.append([tokenizer.reserved(part.name)])
+                continue
+            if opens and not row:
+                row.append(tokenizer.encode("", opens))
             encoder = encoders[name]
-            row.observations.append(Placed(name, encoder.prepare(observation), {}))
+            row.observations.append(Placed(name, encoder.prepare(unnumbered(part)), {}))
             if encoder.referrals:
                 _append_referrals(row, part, tokenizer, encoder.tokens_per_object)
             else:
@@ -105,7 +106,24 @@ def read_sentence(sentence: Sentence, tokenizer: Tokenizer, encoders: Mapping[st
     return row
 
 
-def _append_referrals(row: Row, part: Any, tokenizer: Tokenizer, size: int) -> None:
+def _unfolded(parts: Sentence, encoders: Mapping[str, Encoder]) -> Iterator[tuple[str, Any]]:
+    """Each part, or each piece that its encoder makes of it, after that encoder's name."""
+    for part in parts:
+        if isinstance(part, str | Special):
+            yield "", part
+            continue
+        observation = unnumbered(part)
+        name = next((name for name, encoder in encoders.items() if encoder.accepts(observation)), None)
+        if name is None:
+            raise InputError(
+                f"This model has no encoder for a {type(observation).__name__}. "
+                f"Its encoders: {', '.join(encoders) or 'none'}."
+            )
+        pieces = [part] if encoders[name].referrals else encoders[name].unfold(observation)
+        yield from ((name, piece) for piece in pieces)
+
+
+def _append_referrals(row: Row, part: Any, tokenizer: AnyTokenizer, size: int) -> None:
     """`Obj 1 is <its tokens>. Obj 2 is <its tokens>`. An object whose prepared row is all zeros is absent."""
     prepared, stop = row.observations[-1].prepared, tokenizer.encode(".")
     present = np.flatnonzero(prepared.reshape(len(prepared), -1).any(1)).tolist()

@@ -1,8 +1,9 @@
 """Published weights: a folder with a JSON config, safetensors, and a tokenizer if they read text."""
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,20 +29,24 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     return {".".join(map(str, path)): variable for path, variable in nnx.to_flat_state(nnx.variables(module))}
 
 
-def weights_hash(tokenizer: Tokenizer | None, tensors: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(tokenizer.serialized if tokenizer else b"")
+def weights_hash(tokenizer: Tokenizer | None, tensors: Mapping[str, Any], besides: str = "") -> str:
+    digest = hashlib.sha256((tokenizer.serialized if tokenizer else b"") + besides.encode())
     for _, tensor in sorted(tensors.items()):
         digest.update(np.asarray(tensor[...], np.float32).tobytes())
     return digest.hexdigest()[:16]
 
 
 def write(
-    folder: Path, config: Settings, tokenizer: Tokenizer | None, module: nnx.Module, dtype: str
+    folder: Path,
+    config: Settings,
+    tokenizer: Tokenizer | None,
+    stored: Mapping[str, nnx.Variable],
+    dtype: str,
 ) -> None:
     """Weights are stored as `dtype`; statistics stay float32."""
     tensors = {
         name: np.asarray(variable[...]).astype(dtype if isinstance(variable, nnx.Param) else "float32")
-        for name, variable in variables(module).items()
+        for name, variable in stored.items()
     }
     _check_finite(tensors, folder / WEIGHTS)
     values = {"format_version": FORMAT_VERSION, **config.model_dump()}
@@ -84,28 +89,44 @@ def read_module(
     build: Callable[[Config, nnx.Rngs], Module],
     tokenizer: Tokenizer | None = None,
 ) -> tuple[Config, Module]:
-    config = _read_config(folder / CONFIG, config_type)
+    config = read_config(folder / CONFIG, config_type)
+    module = nnx.eval_shape(lambda: build(config, nnx.Rngs(0)))
+    with stored_tensors(folder, tokenizer) as tensors:
+        fill(variables(module), tensors, folder)
+    return config, module
+
+
+@contextlib.contextmanager
+def stored_tensors(folder: Path | None, tokenizer: Tokenizer | None) -> Iterator[dict[str, np.ndarray]]:
+    """Their hash is checked last, since a fault that is found before it has a more exact message."""
+    if folder is None:
+        yield {}
+        return
     try:
-        with safetensors.safe_open(folder / WEIGHTS, "numpy") as weights:
+        with safetensors.safe_open(_present(folder / WEIGHTS), "numpy") as weights:
             tensors = {name: weights.get_tensor(name).astype(np.float32) for name in weights.offset_keys()}
             stored_hash = (weights.metadata() or {}).get("hash")
     except safetensors.SafetensorError as error:
         raise InputError(f"{folder / WEIGHTS} is damaged or cut short: {error}") from None
-    module = nnx.eval_shape(lambda: build(config, nnx.Rngs(0)))
-    _fill(variables(module), tensors, folder / WEIGHTS)
+    yield tensors
     if stored_hash not in (None, weights_hash(tokenizer, tensors)):
         raise InputError(f"{folder} is damaged: {WEIGHTS} or {TOKENIZER} has changed since it was saved.")
-    return config, module
+
+
+def _present(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a whole model: it has no {path.name}.")
+    return path
 
 
 def read_tokenizer(path: Path) -> Tokenizer:
     try:
-        return Tokenizer(path.read_bytes())
+        return Tokenizer(_present(path).read_bytes())
     except RuntimeError:
         raise InputError(f"{path} is damaged: it is not a SentencePiece model.") from None
 
 
-def _read_config(path: Path, config_type: type[Config]) -> Config:
+def read_config(path: Path, config_type: type[Config]) -> Config:
     try:
         values = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
@@ -125,7 +146,8 @@ def _check_finite(tensors: Mapping[str, np.ndarray], path: Path) -> None:
             raise InputError(f"{path}: {name} holds NaN or infinity.")
 
 
-def _fill(empty: Mapping[str, nnx.Variable], tensors: Mapping[str, np.ndarray], path: Path) -> None:
+def fill(empty: Mapping[str, nnx.Variable], tensors: Mapping[str, np.ndarray], folder: Path | None) -> None:
+    path = (folder or Path()) / WEIGHTS
     if missing := empty.keys() - tensors.keys():
         raise InputError(f"{path} lacks the tensor(s) {', '.join(sorted(missing)[:5])}.")
     if unknown := tensors.keys() - empty.keys():

@@ -2,24 +2,39 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import sentencepiece
 
 from palme_encoders.errors import InputError
 
+if TYPE_CHECKING:
+    from palme.published.tokenizer import PublishedTokenizer
+
+AnyTokenizer: TypeAlias = "Tokenizer | PublishedTokenizer"
 END = "[eod]"
 # Reserved for entity referrals and span corruption. No text encodes to any of these.
 RESERVED = (END, *(f"<obj_{j}>" for j in range(1, 17)), *(f"<extra_{j}>" for j in range(32)))
 _SPACE_MARK = "\u2581"
 
 
+def utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"The text {text!r} is not valid Unicode.") from None
+
+
 class Tokenizer:
+    chats = False
+
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
         self._pieces = sentencepiece.SentencePieceProcessor()
         self._pieces.load_from_serialized_proto(serialized)
         self.size: int = self._pieces.vocab_size()
         self.end = self.reserved(END)
+        self.ends = (self.end,)
         self._space_mark = [self._pieces.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
@@ -59,11 +74,9 @@ class Tokenizer:
             raise InputError(f"{name!r} is not a reserved token.")
         return self._pieces.piece_to_id(name)
 
-    def encode(self, text: str) -> list[int]:
-        try:
-            first, *others = text.encode().split(_SPACE_MARK.encode())
-        except UnicodeEncodeError:
-            raise InputError(f"The text {text!r} is not valid Unicode.") from None
+    def encode(self, text: str, opens: bool = False) -> list[int]:
+        """It has no start token, so a text that `opens` a sentence is like any other."""
+        first, *others = utf8(text).split(_SPACE_MARK.encode())
         tokens = self._pieces.encode(first)
         for other in others:  # SentencePiece would read its own space mark back as a space
             tokens += self._space_mark + self._pieces.encode(other)

@@ -13,6 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from palme.loss import Sums
 from palme.optimizers import OptimizerConfig
 from palme_encoders.errors import InputError
+from palme_encoders.parts import learning
 from palme_encoders.settings import Settings
 
 Loss = Callable[[Any, Any, Array], Sums]  # (module, batch, key) -> sums, of which "loss" is minimised
@@ -29,24 +30,17 @@ class TrainingConfig(Settings):
     save_every: PositiveInt = 500
 
 
-def _within(path: tuple[Any, ...], part: str) -> bool:
-    return f"{'.'.join(map(str, path))}.".startswith(f"{part}.")
-
-
 class Trainer:
     def __init__(self, module: nnx.Module, loss: Loss, config: TrainingConfig) -> None:
         self.module, self.config, self._loss = module, config, loss
-        paths = [path for path, _ in nnx.to_flat_state(nnx.state(module, nnx.Param))]
-        for part in config.frozen:
-            if not any(_within(path, part) for path in paths):
-                raise InputError(f"`frozen` names {part!r}, which is no part of this model.")
+        learns = learning(module, config.frozen)
         working = nnx.clone(module)
         working.set_attributes(compute_dtype=config.precision, raise_if_not_found=False)
-        trained = nnx.All(nnx.Param, lambda path, _: not any(_within(path, part) for part in config.frozen))
         self._graph = nnx.graphdef(working)
-        parameters, fixed = nnx.state(working, trained, ...)
+        parameters, fixed = nnx.state(working, lambda path, _: path in learns, ...)
         self._optimizer = config.optimizer.build(config.steps)
-        parameters = jax.tree.map(jnp.copy, nnx.to_pure_dict(parameters))  # the step reuses their memory
+        # Copies, because the step reuses their memory.
+        parameters = jax.tree.map(lambda array: jnp.array(array, jnp.float32), nnx.to_pure_dict(parameters))
         self.state = {"parameters": parameters, "optimizer": jax.jit(self._optimizer.init)(parameters)}
         self._fixed = nnx.to_pure_dict(fixed)
         self._update = jax.jit(self._updated, donate_argnums=0)

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from palme import InputError
-from palme.decoding import Passes
+from palme.passes import Passes
 from palme.sentences import Row, collate
 from palme_envs.tamp.grammar import GRAMMAR
 from palme_policies.model_planner import ModelPlanner
@@ -16,15 +16,46 @@ from palme_policies.model_planner import ModelPlanner
 def test_cached_logits_equal_uncached(make_toy, dtype, tolerance):
     model = make_toy(encoders={})
     model.network.set_attributes(compute_dtype=dtype)
-    passes, arrays = Passes.of(model.network)
-    row = Row()
+    passes, row = Passes(model.network), Row()
     row.append(np.random.default_rng(0).integers(310, 1000, 600).tolist())
-    whole = passes.logits(arrays, collate([row], 600, {}))[0]
-    _, cache = passes.prefill(arrays, collate([Row(row.tokens[:250], row.segments[:250])], 256, {}), 640)
-    for length in range(251, 601):
-        logits, cache = passes.extend(arrays, cache, np.array([row.tokens[length - 1]]))
-        if length in (255, 257, 600):
-            np.testing.assert_allclose(logits[0], whole[length - 1], atol=tolerance)
+    whole, tokens = jax.jit(model.network)(collate([row], 600, {}))[0], np.array([row.tokens])
+    cache = passes.empty_cache(1, 640)
+    for first, last in itertools.pairwise((0, 250, *range(251, 601))):
+        x, cache = passes.extend(cache, passes.words(tokens[:, first:last]), np.ones((1, last - first), bool))
+        if last in (255, 257, 600):
+            np.testing.assert_allclose(passes.logits(x)[0, -1], whole[last - 1], atol=tolerance)
+    x, _ = passes.extend(passes.empty_cache(1, 640), passes.words(tokens), np.ones((1, 600), bool))
+    np.testing.assert_allclose(passes.logits(x)[0], whole, atol=tolerance)
+
+
+@pytest.mark.parametrize("grammar", [None, GRAMMAR.automaton])
+@pytest.mark.parametrize("temperature", [0, 0.1, 3])
+def test_guessing_ahead_changes_no_reply(make_toy, grammar, temperature):
+    guessing, plain = make_toy(encoders={}, context=64), make_toy(encoders={}, context=64)
+    plain._inference.guesses = False
+    for seed, prompts in enumerate([[" red blue red"], [" the", " red" * 61], [" on it" * 9, " a", " b"]]):
+        ours, expected = (
+            m.generate_batch(prompts, 20 + seed, temperature, seed, grammar) for m in (guessing, plain)
+        )
+        assert [(r.tokens, r.stop_reason) for r in ours] == [(r.tokens, r.stop_reason) for r in expected]
+        assert [r.log_probability for r in ours] == pytest.approx(
+            [r.log_probability for r in expected], abs=1e-3
+        )
+
+
+def test_a_remembered_beginning_is_the_same_as_reading_it_again(toy, small, images):
+    fixed, ends = ["Given ", images[0], "."], [[" Q: which is red"], [images[1], " and so on" * 20]]
+    start = toy.remember(fixed)
+    for _ in range(2):
+        replies = toy.generate_batch([[start, *end] for end in ends], 9)
+        assert [r.tokens for r in replies] == [toy.generate([*fixed, *end], 9).tokens for end in ends]
+    assert toy.score([start, *ends[0]], [" red"]) == pytest.approx(
+        toy.score(fixed + ends[0], [" red"]), abs=1e-4
+    )
+    with pytest.raises(InputError, match="another model"):
+        small.generate([start, " red"])
+    with pytest.raises(InputError, match="every sentence"):
+        toy.generate_batch([[start, " red"], [" red"]])
 
 
 def test_greedy_decoding_takes_the_likeliest_token(toy):
@@ -95,10 +126,12 @@ def test_fifty_lengths_compile_once_a_bucket(make_toy):
         lambda event, _, **__: compiled.append(event) if event.endswith("backend_compile_duration") else None
     )
     counts = []
-    for _ in range(2):
-        for length in itertools.islice(range(1, 256, 5), 50):
-            model.generate([" red" * length], max_tokens=3)
+    for lengths in (
+        (1, 62, 65, 126, 129),
+        range(1, 250, 5),
+    ):  # one for each bucket of prompt and cache, then 50
+        for length in lengths:
+            model.generate([" red" * length], max_tokens=3, grammar=GRAMMAR.automaton)
         counts.append(len(compiled))
     jax.monitoring.clear_event_listeners()
-    assert 0 < counts[0] <= 2 * 3  # prefill and extend, at 64, 128 and 256 tokens
-    assert counts[1] == counts[0]
+    assert counts[1] == counts[0] > 0

@@ -1,7 +1,8 @@
-"""Multi-query attention with rotary positions.
+"""Multi-query and grouped attention with rotary positions.
 
-All heads share one key and one value, so a token's heads are simply further rows of queries. Arrays stay
-three-dimensional and the backward pass is written out, which lets XLA vectorise every loop on CPUs.
+Heads that share a key and a value are simply further rows of queries, and where there are several keys,
+each is a further row of the batch. Arrays stay three-dimensional and the backward pass is written out, which
+lets XLA vectorise every loop on CPUs.
 """
 
 import functools
@@ -14,7 +15,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from palme_encoders.layers import product, product_over_rows
 
-_ROPE_BASE = 10_000.0
+ROPE_BASE = 10_000.0
+_MOST_SCORES = 1 << 20  # of one key; with more, keys take turns, so that the scores stay in the CPU's cache
 
 
 class Rotation(NamedTuple):
@@ -42,8 +44,12 @@ class Geometry(NamedTuple):
         visible: Bool[Array, "batch tokens slots"],
         heads: int,
         head_size: int,
+        key_heads: int = 1,
+        rope_base: float = ROPE_BASE,
     ) -> "Geometry":
-        angles = positions[..., None] * _ROPE_BASE ** -np.arange(0, 1, 2 / head_size, dtype=np.float32)
+        positions, visible = positions.repeat(key_heads, 0), visible.repeat(key_heads, 0)
+        heads //= key_heads
+        angles = positions[..., None] * rope_base ** -np.arange(0, 1, 2 / head_size, dtype=np.float32)
         waves = jnp.cos(angles), jnp.sin(angles)
 
         def rotation(copies: int) -> Rotation:
@@ -58,13 +64,24 @@ class Geometry(NamedTuple):
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
 def attend(queries: Array, keys: Array, values: Array, bias: Array | None, dtype: str) -> Array:
     """softmax(queries · keys / √size + bias) · values, from `dtype` inputs into float32."""
+    if bias is None and queries.shape[1] * keys.shape[1] >= _MOST_SCORES:
+        return jax.lax.map(
+            lambda qkv: _attend_forward(qkv[0], qkv[1], qkv[2], None, dtype)[0], (queries, keys, values)
+        )
     return _attend_forward(queries, keys, values, bias, dtype)[0]
+
+
+def _scales(queries: Array, keys: Array) -> tuple[float, float]:
+    """1/√size goes to the smaller of the two, so that decoding does not copy its cache."""
+    scale = keys.shape[-1] ** -0.5
+    return (scale, 1) if queries.shape[-2] < keys.shape[-2] else (1, scale)
 
 
 def _attend_forward(
     queries: Array, keys: Array, values: Array, bias: Array | None, dtype: str
 ) -> tuple[Array, tuple[Array, ...]]:
-    queries, keys, values = (x.astype(dtype) for x in (queries, keys * keys.shape[-1] ** -0.5, values))
+    query_scale, key_scale = _scales(queries, keys)
+    queries, keys, values = (x.astype(dtype) for x in (queries * query_scale, keys * key_scale, values))
     scores = product(queries, keys, transposed=True) + (0 if bias is None else bias)
     weights = jnp.exp(scores - scores.max(-1, keepdims=True))
     weights = (weights * (1 / weights.sum(-1, keepdims=True))).astype(dtype)
@@ -79,8 +96,9 @@ def _attend_backward(
     gradient = gradient.astype(dtype)
     mean = (gradient * attended).sum(-1, keepdims=True)
     scores = (weights * (product(gradient, values, transposed=True) - mean)).astype(dtype)
-    key_gradient = product_over_rows(scores, queries) * keys.shape[-1] ** -0.5
-    return product(scores, keys), key_gradient, product_over_rows(weights, gradient), None
+    query_scale, key_scale = _scales(queries, keys)
+    key_gradient = product_over_rows(scores, queries) * key_scale
+    return product(scores, keys) * query_scale, key_gradient, product_over_rows(weights, gradient), None
 
 
 attend.defvjp(_attend_forward, _attend_backward)

@@ -7,18 +7,30 @@ from typing import Any
 import jax
 from flax import nnx
 
-
-@functools.lru_cache(maxsize=8)
-def _compile(graph: nnx.GraphDef[Any], tree: jax.tree_util.PyTreeDef) -> Callable[..., Any]:
-    return jax.jit(lambda arrays, *inputs: nnx.merge(graph, jax.tree.unflatten(tree, arrays))(*inputs))
+Function = Callable[..., Any]
 
 
-def compiled(module: nnx.Module) -> Callable[..., Any]:
-    """Calls the module with the weights that it has now, without `nnx.jit`'s walk of it at each call."""
+def _call(module: Any, *inputs: Any) -> Any:
+    return module(*inputs)
+
+
+@functools.lru_cache(maxsize=64)
+def _compile(function: Function, graph: nnx.GraphDef[Any], tree: Any, consumes: bool) -> Function:
+    return jax.jit(
+        lambda arrays, *inputs: function(nnx.merge(graph, jax.tree.unflatten(tree, arrays)), *inputs),
+        donate_argnums=(1,) * consumes,
+    )
+
+
+def compiled(module: nnx.Module, function: Function = _call, consumes: bool = False) -> Function:
+    """`function(module, *inputs)` with the module's current weights, without `nnx.jit`'s walk at each call.
+
+    Modules of one shape share the compiled code. `consumes` lets the result reuse the first input's memory.
+    """
     graph, state = nnx.split(module)
-    arrays, tree = jax.tree.flatten(state)
-    return functools.partial(_compile(graph, tree), arrays)
+    run = _compile(function, graph, jax.tree.structure(state), consumes)
+    variables = jax.tree.leaves(nnx.variables(module), lambda node: isinstance(node, nnx.Variable))
+    return lambda *inputs: run([variable.get_raw_value() for variable in variables], *inputs)
 
 
-# For frozen modules only: it keeps the weights of the first call, and saves even the one walk.
-compiled_frozen = functools.lru_cache(maxsize=4)(compiled)
+compiled_frozen = functools.lru_cache(maxsize=4)(compiled)  # for a module that gets no new parts

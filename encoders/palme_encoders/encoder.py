@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 from pydantic import BeforeValidator, SerializeAsAny
 
+from palme_encoders.relations import Relations
 from palme_encoders.settings import Settings
 
 PLUG_INS = "PALME_ENCODERS"  # modules to import. A model's own files never name code to run.
@@ -19,6 +21,14 @@ _TYPES: dict[str, type["EncoderConfig"]] = {}
 class Encoded(NamedTuple):
     tokens: Float[Array, "observations tokens width"]
     valid: Bool[Array, "observations tokens"]
+    points: Float[Array, "observations objects axes"] | None = None  # in object sizes, for `relations`
+
+
+@dataclass(frozen=True)
+class Special:
+    """One of the tokenizer's special tokens in a sentence. No text turns into one."""
+
+    name: str
 
 
 class Statistic(nnx.Variable):
@@ -33,9 +43,14 @@ class Encoder(nnx.Module):
     # With referrals the tokens come in equal runs, one for each object, and a sentence numbers the runs.
     referrals: bool = False
     tokens_per_object: int = 1
+    relations: Relations | None = None  # runs once the objects' tokens have their referrals
 
     def accepts(self, observation: Any) -> bool:
         raise NotImplementedError
+
+    def unfold(self, observation: Any) -> list[Any]:
+        """What stands in a sentence for the observation: its pieces, and any marks between them."""
+        return [observation]
 
     def prepare(self, observation: Any) -> np.ndarray:
         """Checks the observation and gives it the one shape that `__call__` takes batches of."""

@@ -1,6 +1,7 @@
-"""Dense layers and norms, without biases as in PaLM."""
+"""Dense layers, their low-rank adapters, and norms."""
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +34,14 @@ def product_over_rows(a: Array, b: Array) -> Array:
     return opaque(product(opaque(b.mT), a)).mT
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def matmul(a: Array, b: Array, dtype: str, transposed: bool = False) -> Array:
-    """`product` of float32 arrays rounded to `dtype`, in the backward pass too."""
+    """`product` of the arrays rounded to `dtype`, in the backward pass too."""
+    # XLA drops the widening of an array that is rounded straight back.
+    return _matmul(a.astype(jnp.float32), b.astype(jnp.float32), dtype, transposed)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _matmul(a: Array, b: Array, dtype: str, transposed: bool) -> Array:
     return _matmul_forward(a, b, dtype, transposed)[0]
 
 
@@ -53,7 +59,7 @@ def _matmul_backward(
     return product(gradient, b, not transposed), b_gradient
 
 
-matmul.defvjp(_matmul_forward, _matmul_backward)
+_matmul.defvjp(_matmul_forward, _matmul_backward)
 
 
 def waves(x: Float[Array, "*batch n"], frequencies: np.ndarray) -> Float[Array, "*batch 2*n*frequencies"]:
@@ -63,19 +69,54 @@ def waves(x: Float[Array, "*batch n"], frequencies: np.ndarray) -> Float[Array, 
 
 
 class Dense(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+    bias: nnx.Param | None = None
+    lora: "LowRank | None" = None
+
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, bias: bool = False) -> None:
         self.kernel = nnx.Param(jax.random.normal(rngs.params(), (inputs, outputs)) * inputs**-0.5)
         self.compute_dtype = "float32"
+        if bias:
+            self.bias = nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        rows = matmul(x.reshape(-1, x.shape[-1]), self.kernel[...], self.compute_dtype)
+        inputs = x.reshape(-1, x.shape[-1])
+        rows = matmul(inputs, self.kernel[...], self.compute_dtype)
+        if self.lora is not None:
+            rows += self.lora.up(self.lora.down(inputs))
+        if self.bias is not None:
+            rows += self.bias[...]
         return rows.reshape(*x.shape[:-1], -1)
+
+    def split(self, rows: Float[Array, "rows inputs"], edges: Sequence[int]) -> list[Array]:
+        """The result's columns, cut at `edges`."""
+        plain = self.lora is None and self.bias is None and self.kernel.dtype == jnp.float32
+        if len(rows) <= rows.shape[1] or not plain:
+            return jnp.split(self(rows), edges, 1)
+        # With many rows, splitting the kernel copies less than splitting the result.
+        return [matmul(rows, part, self.compute_dtype) for part in jnp.split(self.kernel[...], edges, 1)]
+
+
+class LowRank(nnx.Module):
+    """LoRA (Hu et al. 2021): a change to a kernel, as the product of two thin ones. It starts at zero."""
+
+    def __init__(self, dense: Dense, rank: int, rngs: nnx.Rngs) -> None:
+        inputs, outputs = dense.kernel.shape
+        self.down, self.up = Dense(inputs, rank, rngs), Dense(rank, outputs, rngs)
+        self.up.kernel[...] *= 0
+        self.set_attributes(compute_dtype=dense.compute_dtype, raise_if_not_found=False)
 
 
 class LayerNorm(nnx.Module):
-    def __init__(self, width: int) -> None:
-        self.scale = nnx.Param(jnp.ones(width))
+    bias: nnx.Param | None = None
+
+    def __init__(self, width: int, epsilon: float = 1e-6, centres: bool = True, bias: bool = False) -> None:
+        """Without `centres` it is RMSNorm."""
+        self.scale, self.epsilon, self.centres = nnx.Param(jnp.ones(width)), epsilon, centres
+        if bias:
+            self.bias = nnx.Param(jnp.zeros(width))
 
     def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
-        centred = x - x.mean(-1, keepdims=True)
-        return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + 1e-6) * self.scale[...]
+        if self.centres:
+            x = x - x.mean(-1, keepdims=True)
+        x = x * jax.lax.rsqrt((x**2).mean(-1, keepdims=True) + self.epsilon) * self.scale[...]
+        return x if self.bias is None else x + self.bias[...]

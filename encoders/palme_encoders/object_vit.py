@@ -56,6 +56,8 @@ class ObjectViT(Encoder):
         width = config.heads * _HEAD_SIZE
         self.pixels = Dense(4 * config.patch_size**2, width, rngs)
         self.positions = Dense(4 * len(WAVES), width, rngs)
+        # Most of a patch is blank, and colours are learnt late unless they start as loud as positions.
+        self.pixels.kernel[...] *= 5
         self.blocks = nnx.List([Block(width, config.heads, _HEAD_SIZE, rngs) for _ in range(config.layers)])
         self.norm, self.projector = LayerNorm(width), Dense(width, output_width, rngs)
         self.relations = Relations(2, output_width, rngs) if config.object_size else None
@@ -93,13 +95,7 @@ class ObjectViT(Encoder):
         x *= patches.any(-1, keepdims=True)
         for block in self.blocks:
             x += block(x)[0]
-        tokens, valid = (
-            self.projector(self.norm(x.mean(1))).reshape(*prepared.shape[:2], -1),
-            prepared.any((2, 3)),
-        )
-        if self.relations is not None and self.config.object_size:
-            used = prepared.any(-1).sum(-1, keepdims=True).clip(1)
-            tokens = self.relations(
-                tokens, prepared[..., :2].sum(2) / used / (2 * self.config.object_size), valid
-            )
-        return Encoded(tokens, valid)
+        tokens, size = self.projector(self.norm(x.mean(1))), self.config.object_size
+        centres = prepared[..., :2].sum(2) / prepared.any(-1).sum(-1, keepdims=True).clip(1)
+        points = centres / (2 * size) if size else None
+        return Encoded(tokens.reshape(*prepared.shape[:2], -1), prepared.any((2, 3)), points)

@@ -50,10 +50,13 @@ class Relations(nnx.Module):
 
     def __call__(
         self,
-        tokens: Float[Array, "n objects width"],
+        tokens: Float[Array, "n tokens width"],
         points: Float[Array, "n objects axes"],
-        valid: Bool[Array, "n objects"],
-    ) -> Float[Array, "n objects width"]:
+        valid: Bool[Array, "n tokens"],
+    ) -> Float[Array, "n tokens width"]:
+        """Each object has an equal run of the tokens."""
+        objects, present = (x.reshape(*points.shape[:2], -1) for x in (tokens, valid))
         offsets = offsets_between(jax.lax.stop_gradient(points))
         in_line = 4 * jnp.exp(-2 * offsets**2) - 2
-        return self.round(tokens, jnp.concatenate([nearness(offsets.clip(-4, 4)), in_line], -1), valid)
+        pairs = jnp.concatenate([nearness(offsets.clip(-4, 4)), in_line], -1)
+        return self.round(objects, pairs, present.any(-1)).reshape(tokens.shape)

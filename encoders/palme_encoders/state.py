@@ -94,6 +94,5 @@ class StateEncoder(Encoder):
         tokens = self.projector(jax.nn.gelu(self.input(x) + self.bias[...]))
         # A lone vector is never padding: zeros are then a real reading.
         valid = prepared.any(-1) | (self.tokens == 1)
-        if self.relations is not None:
-            tokens = self.relations(tokens, prepared[..., :3] / self.config.object_size, valid)
-        return Encoded(tokens, valid)
+        size = self.config.object_size
+        return Encoded(tokens, valid, prepared[..., :3] / size if size else None)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json as json_module
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ def demo(model: str = "small") -> None:
     """Episodes with the bundled model: steps as they happen, a video and a small table.
 
     Args:
-        model: A bundled model or a folder.
+        model: A bundled model, a folder or a Hugging Face id.
     """
     from palme_experiments.demo import demo
 
@@ -49,7 +50,7 @@ def run(
         env: tamp, language-table, push (its policy alone), or module:name of your own Robot.
         task: For tamp, p1 (grasp) or p2 (stack). For language-table, closest, sort, group or line.
         goal: A goal in your own words, in place of a task.
-        model: A bundled model or a folder.
+        model: A bundled model, a folder or a Hugging Face id.
         planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
         policy: scripted, push, a folder or module:name; by default push for Language-Table.
         seed: Chooses the scene.
@@ -106,6 +107,8 @@ def evaluate(
     open_loop: bool = False,
     baselines: bool = False,
     rows: tuple[str, ...] = (),
+    data: tuple[str, ...] = (),
+    shots: int = 0,
     split: Literal["test", "validation"] = "test",
     skip_blame: bool = False,
     workers: int | None = None,
@@ -116,8 +119,9 @@ def evaluate(
 
     Args:
         suite: tamp, tamp-6, tamp-8, tamp-alike, tamp-language, push, push-unseen-pairs, push-upstream,
-            language-table, language-table-reworded, language-table-questions, or module:name of a Robot.
-        model: A bundled model or a folder.
+            language-table, language-table-reworded, language-table-questions, module:name of a Robot,
+            or with --data captions, vqa or text.
+        model: A bundled model, a folder or a Hugging Face id.
         planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
         policy: scripted, push, a folder or module:name; by default push for Language-Table.
         episodes: For each row; by default the suite's own number.
@@ -126,6 +130,8 @@ def evaluate(
         open_loop: Run the first plan to its end without looking again. Executed rows only.
         baselines: Also evaluate the no-image, oracle and no-op planners.
         rows: Only these rows.
+        data: Files or folders for captions, vqa or text. Each file is a row.
+        shots: Solved plans from training scenes that every prompt begins with.
         split: Use validation scenes and wordings to choose between models.
         skip_blame: Do not run failed episodes again to find the part at fault.
         workers: Processes; by default one a core. Results do not depend on it.
@@ -138,8 +144,15 @@ def evaluate(
     from palme_experiments.reporting.tables import failure_table, success_table
     from palme_experiments.reporting.terminal import print_table
 
-    parts = {"suite": suite, "planner": planner, "policy": policy or "", "model": model}
-    scenes = {"episodes": episodes, "seed": seed, "split": split, "only": rows, "disturb": disturb}
+    parts = {"suite": suite, "planner": planner, "policy": policy or "", "model": model, "shots": shots}
+    scenes = {
+        "episodes": episodes,
+        "seed": seed,
+        "split": split,
+        "only": rows,
+        "data": data,
+        "disturb": disturb,
+    }
     job = Job.read(parts | scenes | {"replan": not open_loop, "blame": not skip_blame}, "eval")
     with contextlib.redirect_stdout(sys.stderr):
         if baselines:
@@ -248,6 +261,7 @@ def ask(
     max_tokens: int = 128,
     temperature: float = 0.0,
     seed: int = 0,
+    one_tile: bool = False,
     json: bool = False,
 ) -> None:
     """Ask a model a question about images.
@@ -255,24 +269,30 @@ def ask(
     Args:
         text: The question. To place images yourself, write the whole prompt with one <img> for each.
         image: Image files.
-        model: A bundled model or a folder.
+        model: A bundled model, a folder or a Hugging Face id.
         max_tokens: The longest answer.
         temperature: 0 is greedy.
         seed: For sampling.
+        one_tile: For a model that cuts a photograph into tiles: read it as one, which is many times faster.
         json: Print one JSON object.
     """
     import palme
+    from palme.features import towers
     from palme.sentences import PLACEHOLDER
-    from palme_policies import prompts
+    from palme_policies.prompts import ANSWER, Exchange, Form, canonical
 
     if not text.strip():
         raise InputError("The question is empty.")
-    images = [path for paths in image for path in paths]
-    sentence = (
-        palme.interleave(text, images) if images and PLACEHOLDER in text else prompts.prompt(images, text)
-    )
-    reply = palme.load(model).generate(sentence, max_tokens, temperature, seed)
-    answer = reply.text.removeprefix(prompts.ANSWER).strip()
+    loaded = palme.load(model)
+    as_tile = one_tile and towers(loaded.network)
+    images = [palme.Tile(path) if as_tile else path for paths in image for path in paths]
+    if images and PLACEHOLDER in text:
+        placed = [part for part in palme.interleave(text, images) if part != ""]
+        sentence = loaded.chat(placed) if loaded.tokenizer.chats else placed
+    else:
+        sentence = Form.of(loaded).prompt(images, Exchange(text if loaded.config.base else canonical(text)))
+    reply = loaded.generate(sentence, max_tokens, temperature, seed)
+    answer = reply.text.removeprefix(ANSWER).strip()
     if reply.stop_reason != "end":
         _tell(f"The answer was cut short (stop reason: {reply.stop_reason}).")
     print(json_module.dumps({"text": answer, "stop_reason": reply.stop_reason}) if json else answer)
@@ -294,7 +314,7 @@ def bench(name: str | None = None, /, json: bool = False) -> None:
     """Time palme beside installed peers, or beside a stated limit.
 
     Args:
-        name: training, evaluation, decoding or language-table; by default all.
+        name: training, evaluation, decoding or language-table, by default all four; or pretrained or lora.
         json: Print one JSON object.
     """
     from palme_experiments.benchmarks.run import run_benchmarks
@@ -322,7 +342,16 @@ _COMMANDS: dict[str, Any] = {
 }
 
 
+def _keep_compiled_code() -> None:
+    """In variables, so that workers inherit them and the user's own settings win."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(caches / "palme/compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(1 << 29))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    _keep_compiled_code()
     try:
         tyro.extras.subcommand_cli_from_dict(
             _COMMANDS,

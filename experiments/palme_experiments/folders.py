@@ -48,7 +48,8 @@ def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str) -> Ite
         earlier = dict(json.loads(description.read_bytes())) if description.exists() else {}
     except (ValueError, TypeError) as error:
         raise InputError(f"{description} is damaged: {error}") from None
-    if earlier.keys() != job.keys() and any(path.name != _LOCK for path in folder.glob("*")):
+    is_ours = {key for key, value in job.items() if value} <= earlier.keys() <= job.keys()
+    if not is_ours and any(path.name != _LOCK for path in folder.glob("*")):
         raise InputError(f"{folder} holds other files, and nothing is overwritten. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:

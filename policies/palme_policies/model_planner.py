@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from palme import InputError, Model
+from palme_encoders.encoder import Special
 from palme_envs.grammar import Plan, SkillGrammar
-from palme_policies import prompts
 from palme_policies.interfaces import Observation, Query
+from palme_policies.prompts import Exchange, Form, canonical
 from palme_policies.senses import Senses
 
 _MAX_TOKENS = 128
@@ -21,8 +22,17 @@ class ModelPlanner:
     ) -> None:
         """`rows` pads every batch to one shape. The model is told its last `history` skills."""
         self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
-        self._senses = Senses(None if blind else model)
+        self._senses, self._form = Senses(None if blind else model), Form.of(model)
         self.inputs, self.referrals = self._senses.inputs, self._senses.referrals
+        self.show([])
+
+    def show(self, solved: Sequence[tuple[Query, str]]) -> None:
+        """Every prompt then begins with these queries and their answers, which the model reads only once."""
+        self._shots = [
+            (self._senses(q.observation), self._asked(q)._replace(answer=text)) for q, text in solved
+        ]
+        fixed = self._form.fixed(self._shots)
+        self._fixed_parts, self._start = len(fixed), [self.model.remember(fixed)] if fixed else []
 
     def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
         return self.plan_batch([Query(goal, observation, history)])[0]
@@ -38,9 +48,7 @@ class ModelPlanner:
                 plan = self._grammar.parse(reply.text)
             else:  # half a plan never runs
                 plan = Plan(refusal=f"the plan was cut short (stop reason: {reply.stop_reason})")
-            shown = "".join(
-                part if isinstance(part, str) else f"<{', '.join(self.inputs)}>" for part in sentence
-            ).strip()
+            shown = "".join(map(self._shown, sentence[len(self._start) :])).strip()
             plans.append(Plan(plan.skills, plan.refusal, shown, math.exp(reply.log_probability)))
         return plans
 
@@ -50,8 +58,18 @@ class ModelPlanner:
             reply.text.strip() for reply in self.model.generate_batch(sentences, _MAX_TOKENS, rows=self._rows)
         ]
 
-    def _sentence(self, query: Query) -> list[Any]:
-        if not prompts.canonical(query.goal):
+    def _asked(self, query: Query) -> Exchange:
+        if not canonical(query.goal):
             raise InputError('The goal is empty. Set observation["instruction"], or give --goal.')
-        history = query.history[max(0, len(query.history) - self._history) :]
-        return prompts.prompt(self._senses(query.observation), query.goal, history)
+        return Exchange(
+            canonical(query.goal), history=query.history[max(0, len(query.history) - self._history) :]
+        )
+
+    def _sentence(self, query: Query) -> list[Any]:
+        whole = self._form.prompt(self._senses(query.observation), self._asked(query), self._shots)
+        return [*self._start, *whole[self._fixed_parts :]]
+
+    def _shown(self, part: Any) -> str:
+        if isinstance(part, Special):
+            return part.name
+        return part if isinstance(part, str) else f"<{', '.join(self.inputs)}>"

@@ -1,9 +1,23 @@
-"""The sentence forms that robot models are trained on and asked in."""
+"""The sentence forms that robot models are trained on and asked in: the paper's, or a chat template."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from palme import Model
+from palme.mixtures import Example, Pair
+from palme_encoders.encoder import Special
 
 ANSWER = " A:"
+
+
+class Exchange(NamedTuple):
+    text: str
+    answer: str = ""
+    history: Sequence[str] = ()
+    given: int = 0  # characters of the answer that are shown and not learnt
+
+
+Shot = tuple[Sequence[Any], Exchange]  # a solved example, after its observations
 
 
 def canonical(text: str) -> str:
@@ -11,17 +25,66 @@ def canonical(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(" .!?")
 
 
-def prefix(observations: Sequence[Any]) -> list[Any]:
-    if not observations:
-        return []
-    parts = [part for observation in observations for part in (" and ", observation)]
-    return ["Given ", *parts[1:], "."]
+def _so_far(history: Sequence[str]) -> str:
+    return f"So far: {', '.join(history)}. " if history else ""
 
 
-def question(text: str, history: Sequence[str] = ()) -> str:
-    so_far = f" So far: {', '.join(history)}." if history else ""
-    return f"{so_far} Q: {text}"
+class Form:
+    """`Given <observation>. So far: <skills>. Q: <text> A: <answer>`"""
+
+    @staticmethod
+    def of(model: Model | None) -> "Form":
+        return ChatForm(model) if model and model.tokenizer.chats else Form()
+
+    def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
+        return [*self.fixed(shots), *self._prefix(observations), self._question(asked) + ANSWER]
+
+    def fixed(self, shots: Sequence[Shot]) -> list[Any]:
+        """The parts that every prompt with these shots begins with."""
+        return [part for seen, shot in shots for part in (*self.prompt(seen, shot), f" {shot.answer}\n")]
+
+    def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
+        return Example(self._prefix(observations), spare=map(self.pair, exchanges))
+
+    def pair(self, exchange: Exchange) -> Pair:
+        answer = f"{ANSWER} {exchange.answer}"
+        cut = exchange.given and len(ANSWER) + 1 + exchange.given
+        return Pair(self._question(exchange) + answer[:cut], answer[cut:])
+
+    def _prefix(self, observations: Sequence[Any]) -> list[Any]:
+        parts = [part for observation in observations for part in (" and ", observation)]
+        return ["Given ", *parts[1:], "."] if parts else []
+
+    def _question(self, asked: Exchange) -> str:
+        return f" {_so_far(asked.history)}Q: {asked.text}"
 
 
-def prompt(observations: Sequence[Any], text: str, history: Sequence[str] = ()) -> list[Any]:
-    return [*prefix(observations), question(canonical(text), history) + ANSWER]
+class ChatForm(Form):
+    """The user's turn is the observations and the text."""
+
+    def __init__(self, model: Model) -> None:
+        self._chat = model.chat
+
+    def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
+        turns: list[Any] = []
+        for seen, exchange in (*shots, (observations, asked)):
+            turns += [[*seen, _so_far(exchange.history) + exchange.text], exchange.answer]
+        return self._chat(*turns[:-1])
+
+    def fixed(self, shots: Sequence[Shot]) -> list[Any]:
+        # It ends with a special token, because no piece of text reaches across one.
+        sentence = self.prompt([None], Exchange(""), shots)
+        before = sentence[: next(index for index, part in enumerate(sentence) if part is None)]
+        return before[: max((i + 1 for i, part in enumerate(before) if isinstance(part, Special)), default=0)]
+
+    def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
+        sentence = self.prompt(observations, Exchange(""))
+        shared = max(
+            (i + 1 for i, part in enumerate(sentence) if not isinstance(part, str | Special)), default=0
+        )
+
+        def pair(exchange: Exchange) -> Pair:
+            answer, cut = f" {exchange.answer}", exchange.given and 1 + exchange.given
+            return Pair([*self.prompt(observations, exchange)[shared:], answer[:cut]], answer[cut:])
+
+        return Example(sentence[:shared], spare=map(pair, exchanges))

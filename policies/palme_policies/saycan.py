@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from palme import Model
 from palme_envs.grammar import Plan, SkillGrammar
-from palme_policies import prompts
 from palme_policies.interfaces import Observation
+from palme_policies.prompts import Exchange, Form, canonical
 
 _ROWS = 8
 
@@ -26,9 +26,10 @@ class SayCan:
         max_skills: int,
     ) -> None:
         self.model, self._grammar, self._feasible, self._max_skills = model, grammar, feasible, max_skills
+        self._form = Form.of(model)
 
     def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
-        prompt, automaton = prompts.prompt([], goal), self._grammar.automaton
+        prompt, automaton = self._form.prompt([], Exchange(canonical(goal))), self._grammar.automaton
         text, state = self._replayed(history)
         done = len(self._grammar.parse(text).skills) if text else 0
         remaining: tuple[str, ...] = ()
@@ -42,7 +43,7 @@ class SayCan:
             ]
             phrase = possible[self.model.score([*prompt, text], possible, _ROWS).argmax()]
             text, state, remaining = text + phrase, automaton[state][phrase], plans[phrase].skills[done:]
-        return Plan(remaining, prompt="".join(prompt).strip())
+        return Plan(remaining, prompt="".join(part for part in prompt if isinstance(part, str)).strip())
 
     def _replayed(self, history: tuple[str, ...]) -> tuple[str, str]:
         """The answer so far and the grammar's state after it; a fresh start if no plan begins that way."""

@@ -1,9 +1,10 @@
-"""What a model reads of a robot's observation."""
+"""What a model reads of a robot's observation, and in which form."""
 
 from typing import Any
 
 from palme import Model
 from palme_policies.interfaces import Observation
+from palme_policies.prompts import Form
 
 
 class Senses:
@@ -12,6 +13,7 @@ class Senses:
         encoders = {e.inputs: e for e in (model.network.encoders.values() if model else ()) if e.inputs}
         if len(encoders) > 1:
             encoders.pop(("state",), None)
+        self.form = Form.of(model)
         self._encoders = list(encoders.values())
         self.inputs = tuple(dict.fromkeys(key for keys in encoders for key in keys))
         self.referrals = any(encoder.referrals for encoder in self._encoders)

@@ -99,10 +99,8 @@ class SlotEncoder(Encoder):
         positions = prepared[..., :3] - np.divide(osrt.centre, osrt.object_size)
         x = 2 * self.position(jnp.concatenate([positions / 2, waves(positions, _POSITION_WAVES)], -1))
         tokens = self.projector(jax.nn.gelu(x + 0.7 * self.features(prepared[..., 3:])))
-        if self.relations is not None:
-            tokens = self.relations(tokens, positions, prepared.any(-1))
         valid = prepared.any(-1).repeat(self.tokens_per_object, 1)
-        return Encoded(tokens.reshape(len(prepared), self.tokens, -1), valid)
+        return Encoded(tokens.reshape(len(prepared), self.tokens, -1), valid, positions)
 
 
 class MatchedSlotEncoder(SlotEncoder):

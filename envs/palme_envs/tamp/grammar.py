@@ -62,8 +62,10 @@ class TampGrammar:
             "start": {f" First {text}": "holding" if text in grasps else "empty" for text in self.skills}
             | {f" {DONE}": "end"}
             | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
-            "holding": {".": "end"} | {f" and {text}": "empty" for text in self.skills if text not in grasps},
-            "empty": {".": "end"} | {f", then {text}": "holding" for text in grasps},
+            # The likeliest phrase comes first, since decoding guesses that one.
+            "holding": {f" and {text}": "empty" for text in self.skills[::-1] if text not in grasps}
+            | {".": "end"},
+            "empty": {f", then {text}": "holding" for text in grasps} | {".": "end"},
             "end": {},
         }
 

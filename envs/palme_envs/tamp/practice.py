@@ -14,10 +14,15 @@ from palme_envs.tamp.scene import HOME, Scene, draw_scene, stacked
 _GRIP_ERROR = 0.0007  # metres between a held cube and the hand's home
 
 
-def draw_moment(seed: int, cubes: tuple[int, int], alike: bool = False) -> Scene:
-    """A starting scene, perhaps after one cube was restacked, perhaps with one in the gripper."""
+def draw_moment(seed: int, cubes: tuple[int, int], alike: bool = False, two_piles: bool = False) -> Scene:
+    """A starting scene, perhaps after one cube was restacked, perhaps with one in the gripper.
+
+    With `two_piles`, two have cubes on top, as is usual only among many cubes.
+    """
     random = Random(seed)
     scene = draw_scene(random, random.randint(*cubes), alike)
+    while two_piles and cubes[1] > 3 and sum(len(pile) > 1 for pile in scene.layout.piles) < 2:
+        scene = draw_scene(random, random.randint(*cubes), alike)
     if len(scene.layout.piles) > 1 and random.random() < 0.2:
         source, destination = random.sample(scene.layout.piles, 2)
         moved = stacked(scene[source[-1]], scene[destination[-1]], random)
@@ -54,7 +59,46 @@ def _draw_goal(layout: Layout, task: str, random: Random) -> Goal:
 
 def possible_request(task: str, layout: Layout, random: Random, split: str) -> requests.Request:
     goal = _draw_goal(layout, task, random)
-    plan = Plan(tuple(map(print_skill, shortest_plan(layout, goal))))
+    return _request(goal, shortest_plan(layout, goal), random, split)
+
+
+def buried_request(layout: Layout, random: Random, split: str) -> requests.Request | None:
+    """Both cubes are covered, in different piles: rare among few cubes, and common among many."""
+    goals = [
+        goal
+        for goal in possible_goals(layout, "p2")
+        if layout.above(goal.cube)
+        and layout.above(goal.onto or TABLE)
+        and goal.onto not in layout.pile_of(goal.cube)
+    ]
+    if not goals:
+        return None
+    goal = random.choice(goals)
+    return _request(goal, shortest_plan(layout, goal), random, split)
+
+
+def begun_request(layout: Layout, random: Random, split: str) -> requests.Request | None:
+    """A plan to finish that has wasted some moves. Few cubes then give plans as long as many cubes need."""
+    goal = max(
+        random.choices(possible_goals(layout, "p2"), k=4), key=lambda g: count_moves(shortest_plan(layout, g))
+    )
+    if layout.held or goal.holds_in(layout):
+        return None
+    begun: list[Skill] = []
+    for _ in range(random.randint(2, 5)):
+        idle = [pile[-1] for pile in layout.piles if len(pile) == 1 and pile[0] not in goal]
+        useful = shortest_plan(layout, goal)[:-2][:1]
+        if not (names := random.choices(idle, k=2 if idle else 0) + [skill.name for skill in useful]):
+            break
+        begun += [Skill("grasp", random.choice(names)), Skill("place", TABLE)]
+        layout = layout.after_all(begun[-2:]) or layout
+    return _request(goal, begun + shortest_plan(layout, goal), random, split)._replace(
+        moves_given=len(begun) // 2
+    )
+
+
+def _request(goal: Goal, skills: list[Skill], random: Random, split: str) -> requests.Request:
+    plan = Plan(tuple(map(print_skill, skills)))
     template = wordings.draw_template(wordings.kind_of(goal), random, split)
     return requests.Request(template, wordings.noun_phrases(goal, random, split), plan)
 
@@ -65,6 +109,11 @@ REQUESTS: dict[str, Callable[[Layout, Random, str], requests.Request]] = {
     **{task: functools.partial(possible_request, task) for task in POSSIBLE},
     "absent-object": requests.absent_object,
     "unknown-skill": requests.unknown_skill,
+}
+# These give None where the scene has no such request.
+HARD: dict[str, Callable[[Layout, Random, str], requests.Request | None]] = {
+    "p2-buried": buried_request,
+    "p2-begun": begun_request,
 }
 
 

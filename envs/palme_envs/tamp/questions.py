@@ -24,15 +24,16 @@ def colour(scene: Scene, random: Random, referrals: Mapping[str, str]) -> Questi
     return Question(f"What is the color of {referrals[cube.name]}?", f"It is {cube.colour}.")
 
 
-def inventory(scene: Scene, referrals: Mapping[str, str]) -> Question:
-    """`describe` for a model with referrals: by number, each cube's colour and what it rests on."""
+def inventory(scene: Scene, random: Random, referrals: Mapping[str, str]) -> Question:
+    """`describe` for a model with referrals: each cube's colour and support by number, or the reverse."""
     names = {**referrals, TABLE: TABLE, "": "nothing"}
-    cubes = sorted(scene.cubes, key=lambda cube: referrals[cube.name])
-    parts = [
-        f"{names[cube.name]} {cube.colour} on {names[scene.layout.support(cube.name) or '']}"
-        for cube in cubes
-    ]
-    return Question("What do you see?", f"{', '.join(parts)}.")
+    if scene.alike or random.random() < 0.5:
+        cubes = sorted(scene.cubes, key=lambda cube: referrals[cube.name])
+        parts = [f"{names[c.name]} {c.colour} on {names[scene.layout.support(c.name) or '']}" for c in cubes]
+        return Question("What do you see?", f"{', '.join(parts)}.")
+    cubes = sorted(scene.cubes, key=lambda cube: list(COLOURS).index(cube.colour))
+    parts = [f"{cube.colour} {names[cube.name]} {_region(cube).split()[-1]}" for cube in cubes]
+    return Question("Where is each?", f"{', '.join(parts)}.")
 
 
 def where(scene: Scene, random: Random, yes: bool) -> Question | None:

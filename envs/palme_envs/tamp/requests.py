@@ -19,6 +19,7 @@ class Request(NamedTuple):
     template: str
     phrases: dict[str, str]
     reply: Plan
+    moves_given: int = 0  # the reply's first moves are shown, and only the rest is learnt
 
     def text(self, random: Random) -> str:
         return wordings.fill(self.template, self.phrases, random)

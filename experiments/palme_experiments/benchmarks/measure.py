@@ -24,14 +24,14 @@ def row(name: str, value: float, unit: str, beside: str, reference: float) -> Ro
     }
 
 
-def seconds(work: Callable[[], Any], repeats: int = 10) -> float:
-    """The median time of a call, after two calls to warm up."""
+def seconds(work: Callable[[], Any], repeats: int = 10, warm_up: int = 2) -> float:
+    """The median time of a call, after some to warm up."""
     times = []
-    for _ in range(repeats + 2):
+    for _ in range(repeats + warm_up):
         start = time.perf_counter()
         jax.block_until_ready(work())
         times.append(time.perf_counter() - start)
-    return statistics.median(times[2:])
+    return statistics.median(times[warm_up:])
 
 
 def matrix_rate(dtype: str) -> float:

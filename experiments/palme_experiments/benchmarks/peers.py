@@ -5,12 +5,17 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from palme import DecoderConfig
+from palme import DecoderConfig, InputError
 from palme_experiments.benchmarks.measure import seconds
 
 
 def transformers_installed() -> bool:
     return all(importlib.util.find_spec(name) for name in ("torch", "transformers"))
+
+
+def require(*names: str) -> None:
+    if missing := [name for name in names if not importlib.util.find_spec(name)]:
+        raise InputError(f"This benchmark needs its peer beside palme. Install {', '.join(missing)}.")
 
 
 def _llama(config: DecoderConfig) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from palme_encoders.errors import InputError
-from palme_experiments.benchmarks import decoding, evaluation, language_table, training
+from palme_experiments.benchmarks import decoding, evaluation, language_table, lora, pretrained, training
 from palme_experiments.evaluation.pool import available_cores
 
 BENCHMARKS = {
@@ -14,15 +14,17 @@ BENCHMARKS = {
     "decoding": decoding.measure,
     "language-table": language_table.measure,
 }
+_WITH_PEERS = {"pretrained": pretrained.measure, "lora": lora.measure}  # they download, so only by name
 
 
 def run_benchmarks(name: str | None) -> dict[str, Any]:
-    if name is not None and name not in BENCHMARKS:
-        raise InputError(f"Unknown benchmark {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
+    known = BENCHMARKS | _WITH_PEERS
+    if name is not None and name not in known:
+        raise InputError(f"Unknown benchmark {name!r}. Choose from: {', '.join(known)}.")
     rows = []
     for chosen in [name] if name else BENCHMARKS:
         print(f"Timing {chosen}...", file=sys.stderr, flush=True)
-        rows += BENCHMARKS[chosen]()
+        rows += known[chosen]()
     machine = (
         f"{available_cores()} {platform.machine()} cores, JAX {jax.__version__} on {jax.default_backend()}."
     )

@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -19,11 +18,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from palme_encoders.errors import InputError
 from palme_encoders.files import write_atomically
 from palme_envs.seeds import scene_seeds
-from palme_experiments.evaluation.episode import EPISODES, chunk_file, read_episodes
-from palme_experiments.evaluation.job import RESULTS, Job, Results, RowResult
+from palme_experiments.evaluation.episode import EPISODES, chunk_file
+from palme_experiments.evaluation.job import RESULTS, Job, Results
 from palme_experiments.evaluation.pool import available_cores, call_worker, worker_pool
-from palme_experiments.evaluation.statistics import wilson
-from palme_experiments.evaluation.suites import ExecutedRow, find_suite
+from palme_experiments.evaluation.suites import ExecutedRow, FileRow, Suite, find_suite
+from palme_experiments.evaluation.summary import summarise
 from palme_experiments.evaluation.worker import CHUNK, Parts
 from palme_experiments.folders import claim, new_folder
 from palme_policies.loading import default_policy, load_robot, resolve
@@ -46,8 +45,11 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
     workers = available_cores() if workers is None else workers
     if workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
-    job = job.model_copy(update={"policy": job.policy or _default_policy(job)})
-    sizes = [job.episodes or row.episodes for row in find_suite(job.suite).rows.values()]
+    suite = find_suite(job.suite, job.data)
+    if job.data and (job.planner not in ("model", "blind") or job.shots):
+        raise InputError(f"The suite {job.suite} takes no --shots, and only the planners model and blind.")
+    job = job.model_copy(update={"policy": job.policy or _default_policy(job, suite)})
+    sizes = [job.episodes or row.episodes for row in suite.rows.values()]
     workers = min(workers, sum(math.ceil(size / CHUNK) for size in sizes))
     with worker_pool(workers) as pool:
         try:
@@ -58,13 +60,13 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
                 "A worker died while loading the planner and policy. "
                 "A script that evaluates needs an `if __name__ == '__main__':` guard."
             ) from None
-        rows = _seeds_by_row(job, parts)
+        rows = _seeds_by_row(job, suite, parts)
         folder = folder or new_folder("eval")
         versions = {name: metadata.version(name) for name in _PACKAGES}
         identity = job.model_dump() | {
             "model_hash": parts.model_hash,
             "versions": versions,
-            "code": _plug_in_code(job) | {"policy": parts.policy_hash},
+            "code": _plug_in_code(job) | {"policy": parts.policy_hash} | _file_contents(suite),
         }
         with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl"):
             _run_missing(pool, workers, job, rows, folder)
@@ -75,20 +77,19 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
                 model_hash=parts.model_hash,
                 policy_hash=parts.policy_hash,
                 versions=versions,
-                rows=[_summarise(folder, row, seeds) for row, seeds in rows.items()],
+                rows=[summarise(folder, job.suite, name, suite.rows[name], len(rows[name])) for name in rows],
             )
             write_atomically(folder / RESULTS, (results.model_dump_json(indent=2) + "\n").encode())
     return results, folder
 
 
-def _default_policy(job: Job) -> str:
-    suite = find_suite(job.suite)
+def _default_policy(job: Job, suite: Suite) -> str:
     executes = any(isinstance(row, ExecutedRow) for row in suite.rows.values())
     return default_policy(load_robot(suite.environment), job.planner) if executes else "scripted"
 
 
-def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
-    rows = find_suite(job.suite).rows
+def _seeds_by_row(job: Job, suite: Suite, parts: Parts) -> dict[str, range]:
+    rows = suite.rows
     if unknown := set(job.only) - rows.keys():
         raise InputError(f"{job.suite} has no row {', '.join(sorted(unknown))}. Its rows: {', '.join(rows)}.")
     can = {
@@ -100,10 +101,13 @@ def _seeds_by_row(job: Job, parts: Parts) -> dict[str, range]:
     chosen = {}
     for name, row in rows.items():
         applies = isinstance(row, ExecutedRow) or (
-            not (job.disturb or not job.replan or job.policy != _default_policy(job)) and can[row.asks]
+            not (job.disturb or not job.replan or job.policy != _default_policy(job, suite))
+            and (isinstance(row, FileRow) or can[row.asks])
         )
         if applies and name in (job.only or rows):
-            chosen[name] = scene_seeds(job.split, job.episodes or row.episodes, job.seed)
+            count = job.episodes or row.episodes
+            is_file = isinstance(row, FileRow)
+            chosen[name] = range(row.episodes)[:count] if is_file else scene_seeds(job.split, count, job.seed)
     if not chosen:
         raise _NoRowApplies(
             f"No row of {job.suite} applies: --disturb, --open-loop and --policy need executed rows, "
@@ -121,6 +125,12 @@ def _plug_in_code(job: Job) -> dict[str, str]:
     return {
         path: hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] for path, file in files.items() if file
     }
+
+
+def _file_contents(suite: Suite) -> dict[str, str]:
+    """So is an edited file."""
+    items = {name: repr(row.items).encode() for name, row in suite.rows.items() if isinstance(row, FileRow)}
+    return {f"file {name}": hashlib.sha256(content).hexdigest()[:16] for name, content in items.items()}
 
 
 def _missing_chunks(rows: Mapping[str, range], folder: Path) -> Iterator[_Chunk]:
@@ -160,34 +170,22 @@ def _run_missing(
             ) from None
 
 
-def _summarise(folder: Path, row: str, seeds: range) -> RowResult:
-    outcomes = Counter(
-        (episode.success, episode.cause, episode.blame) for episode in read_episodes(folder, row)
-    )
-    if outcomes.total() != len(seeds):
-        raise InputError(
-            f"{folder / EPISODES / row} holds {outcomes.total()} episodes, not {len(seeds)}; it is damaged."
-        )
-    successes, causes, blamed = 0, Counter[str](), Counter[str]()
-    for (success, cause, part), count in outcomes.items():
-        successes += success * count
-        causes.update({cause: count} if cause else {})
-        blamed.update({part: count} if part else {})
-    ci95 = wilson(successes, len(seeds))
-    return RowResult(
-        task=row, successes=successes, episodes=len(seeds), ci95=ci95, causes=causes, blame=blamed
-    )
-
-
 def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) -> list[Results]:
     """The job, then the no-image, oracle and no-op planners on the same scenes, each in a subfolder."""
-    has_oracle = load_robot(find_suite(job.suite).environment).oracle is not None
-    baselines = ["blind"] * job.uses_model + ["oracle"] * has_oracle + ["noop"]
+    baselines = ["blind"] * (job.uses_model and job.suite != "text")
+    if environment := find_suite(job.suite, job.data).environment:
+        baselines += ["oracle"] * (load_robot(environment).oracle is not None) + ["noop"]
     results = [evaluate(job, folder / "evaluated", workers)[0]]
     for planner in baselines:
         if planner != job.planner:
             with contextlib.suppress(_NoRowApplies):
                 results.append(
-                    evaluate(job.model_copy(update={"planner": planner}), folder / planner, workers)[0]
+                    evaluate(
+                        job.model_copy(
+                            update={"planner": planner, "shots": job.shots * (planner == "blind")}
+                        ),
+                        folder / planner,
+                        workers,
+                    )[0]
                 )
     return results

@@ -23,6 +23,8 @@ class Job(Settings):
     blame: bool = True
     split: Literal["test", "validation"] = "test"
     only: tuple[str, ...] = ()  # names of rows
+    shots: pydantic.NonNegativeInt = 0  # solved examples in each prompt
+    data: tuple[str, ...] = ()  # files and folders
 
     @property
     def uses_model(self) -> bool:
@@ -30,12 +32,22 @@ class Job(Settings):
 
 
 class RowResult(pydantic.BaseModel):
+    """A row that is no success rate has its metric under that one's name, with that one's interval."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
     task: str
-    successes: int
+    successes: int | None
     episodes: int
     ci95: tuple[float, float]
-    causes: dict[str, int]
-    blame: dict[str, int]
+    causes: dict[str, int] = {}
+    blame: dict[str, int] = {}
+
+    @property
+    def measure(self) -> tuple[str, float]:
+        if self.successes is None:
+            return next(iter((self.model_extra or {}).items()))
+        return "success", self.successes / self.episodes
 
 
 class Results(Job):
@@ -59,6 +71,7 @@ class Results(Job):
                 "saycan": f"SayCan with {name}",
             }.get(planner, planner)
         ]
+        parts += [f"{self.shots} shots"] * bool(self.shots)
         parts += [f"policy {policy}"] * (policy != "scripted") + ["first plan only"] * (not self.replan)
         return ", ".join(parts)
 

@@ -34,7 +34,13 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-_worker_for = functools.lru_cache(maxsize=1)(Worker)
+@functools.lru_cache(maxsize=1)
+def _worker_for(job: Job) -> object:
+    if not job.data:
+        return Worker(job)
+    from palme_experiments.general.worker import GeneralWorker  # it needs JAX, which not every planner does
+
+    return GeneralWorker(job)
 
 
 def call_worker(job: Job, method: str, *arguments: Any) -> Any:

@@ -12,6 +12,12 @@ def wilson(successes: int, episodes: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def mean_interval(scores: np.ndarray, most: float) -> tuple[float, float]:
+    """Student's 95% interval for the mean of scores that lie between 0 and `most`."""
+    margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores) if len(scores) > 1 else most
+    return max(0.0, float(scores.mean() - margin)), min(most, float(scores.mean() + margin))
+
+
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p-value, from the scenes on which just one of two planners succeeded."""
     disagreements = only_first + only_second

@@ -1,15 +1,17 @@
 """Suites: the rows of a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
+from palme_encoders.errors import InputError
 from palme_envs.language_table import goals
 from palme_envs.language_table.questions import QUESTIONS
 from palme_envs.tamp.problems import DEFAULT_CUBES
 from palme_experiments.evaluation import board_cases, tamp_cases
 from palme_experiments.evaluation.cases import Case
+from palme_experiments.general.items import READERS, data_files
 from palme_policies.loading import load_robot
 
 
@@ -35,15 +37,27 @@ class ExecutedRow:
 
 
 @dataclass(frozen=True)
+class FileRow:
+    """The items of a file that the user named."""
+
+    items: Sequence[Any]
+
+    @property
+    def episodes(self) -> int:
+        return len(self.items)
+
+
+Row = StillRow | ExecutedRow | FileRow
+
+
+@dataclass(frozen=True)
 class Suite:
-    environment: str
-    rows: dict[str, StillRow | ExecutedRow]
+    environment: str  # empty for a suite of files
+    rows: dict[str, Row]
 
 
 def _tamp(cubes: tuple[int, int], **options: Any) -> Suite:
-    rows: dict[str, StillRow | ExecutedRow] = {
-        "q1": StillRow(partial(tamp_cases.colour, cubes, **options), "referral")
-    }
+    rows: dict[str, Row] = {"q1": StillRow(partial(tamp_cases.colour, cubes, **options), "referral")}
     for task in () if options else ("q2", "q3", "q4"):  # these name cubes by colour
         rows[task] = StillRow(partial(tamp_cases.question, task, cubes), "answer")
     for task in ("p1", "p2"):
@@ -89,9 +103,24 @@ SUITES = {
 }
 
 
-def find_suite(name: str) -> Suite:
+def _files(name: str, data: tuple[str, ...]) -> Suite:
+    rows: dict[str, Row] = {}
+    for file in data_files(name, data):
+        if file.stem in rows:
+            raise InputError(f"Two files are named {file.stem}, and each must give its name to a row.")
+        rows[file.stem] = FileRow(READERS[name](file))
+        if not rows[file.stem].episodes:
+            raise InputError(f"{file} holds no items.")
+    return Suite("", rows)
+
+
+def find_suite(name: str, data: tuple[str, ...] = ()) -> Suite:
     """A suite by name, or one row for each task of the `Robot` at an import path."""
+    if name in READERS:
+        return _files(name, data)
+    if data:
+        raise InputError(f"Only the suites {', '.join(READERS)} take --data.")
     if name in SUITES:
         return SUITES[name]
-    robot = load_robot(name, tuple(SUITES), "suite")
+    robot = load_robot(name, (*SUITES, *READERS), "suite")
     return Suite(name, {f"{task}-executed": ExecutedRow({"task": task}) for task in robot.tasks})

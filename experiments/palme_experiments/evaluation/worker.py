@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
+from palme_encoders.errors import InputError
 from palme_envs.grammar import Plan
+from palme_envs.seeds import scene_seeds
 from palme_experiments.evaluation.blame import blame
 from palme_experiments.evaluation.episode import Decision, Episode, png, to_lines
 from palme_experiments.evaluation.job import Job
@@ -41,9 +43,23 @@ class Worker:
         self._job, self._suite = job, find_suite(job.suite)
         self._robot = load_robot(self._suite.environment)
         self._planner = load_planner(job.planner, self._robot, job.model, CHUNK)
+        if job.shots:
+            self._show_solved_plans(job.shots)
         self._make_policy = policy_maker(job.policy, self._robot)
         self._policy_inputs = tuple(self._make_policy().inputs)
         self._environments: tuple[str, list[gymnasium.Env]] = "", []
+
+    def _show_solved_plans(self, count: int) -> None:
+        planner: Any = self._planner
+        rows = [row for row in self._suite.rows.values() if isinstance(row, StillRow) and row.asks == "plan"]
+        if not rows or not hasattr(planner, "show") or planner.referrals:
+            raise InputError(
+                "--shots needs a suite with planning rows, and a model that names cubes by colour."
+            )
+        cases = [
+            rows[i % len(rows)].case(seed, "train") for i, seed in enumerate(scene_seeds("train", count))
+        ]
+        planner.show([(Query(case.text, case.observe(planner.inputs)), case.expected) for case in cases])
 
     def parts(self) -> Parts:
         planner: Any = self._planner
@@ -60,7 +76,7 @@ class Worker:
         )
 
     def run(self, name: str, seeds: Sequence[int]) -> bytes:
-        row = self._suite.rows[name]
+        row: Any = self._suite.rows[name]
         return to_lines(
             self._ask(row, seeds) if isinstance(row, StillRow) else self._execute(name, row, seeds)
         )

@@ -116,12 +116,14 @@ def _summary_rows(runs: Sequence[Run]) -> Iterator[list[object]]:
         "ci95_low",
         "ci95_high",
         *tables.BLAMED,
+        "metric",
+        "value",
     ]
     for label, _, results in runs:
         for row in results.rows:
             blame = (row.blame.get(part, 0) for part in tables.BLAMED)
             named = tables.conditions(results), label, " ".join(results.inputs), row.task
-            yield [*named, row.successes, row.episodes, *row.ci95, *blame]
+            yield [*named, row.successes, row.episodes, *row.ci95, *blame, *row.measure]
 
 
 def _episode_rows(runs: Sequence[Run]) -> Iterator[list[object]]:
@@ -129,7 +131,12 @@ def _episode_rows(runs: Sequence[Run]) -> Iterator[list[object]]:
     for label, folder, results in runs:
         for row in results.rows:
             for e in read_episodes(folder, row.task):
-                outcome = "; ".join(_replies(e)), int(e.success), e.cause, e.blame
+                outcome = (
+                    "; ".join(_replies(e)),
+                    None if row.successes is None else int(e.success),
+                    e.cause,
+                    e.blame,
+                )
                 yield [tables.conditions(results), label, row.task, e.seed, e.goal, *outcome]
 
 

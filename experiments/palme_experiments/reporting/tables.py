@@ -37,12 +37,18 @@ def conditions(results: Results) -> str:
 
 def rate(row: RowResult) -> str:
     low, high = row.ci95
-    share = row.successes / row.episodes
+    name, share = row.measure
+    if row.successes is None:
+        return f"{name.replace('cider', 'CIDEr')} {share:.3f} (of {row.episodes}) [{low:.3f}, {high:.3f}]"
     return f"{share:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
 
 
 def describe_inputs(keys: Sequence[str]) -> str:
     return ", ".join(f"true {key}" if key in _TRUE_INPUTS else key for key in keys) or "no observation"
+
+
+def _are_counts(runs: Sequence[Results]) -> bool:
+    return all(row.successes is not None for run in runs for row in run.rows)
 
 
 def tasks_of(runs: Sequence[Results]) -> list[str]:
@@ -56,7 +62,9 @@ def success_table(runs: Sequence[Results], labels: Sequence[str] = ()) -> Table:
     tasks = tasks_of(runs)
     header, rows = ["Task", *labels], [[task, *(run.get(task, MISSING) for run in rates)] for task in tasks]
     notes = [
-        "Success, counts and the Wilson 95% interval.",
+        "Success, counts and the Wilson 95% interval."
+        if _are_counts(runs)
+        else "Means and Student's 95% interval.",
         "Planners' inputs, besides the goal and their history: "
         + "; ".join(
             f"{label}: {describe_inputs(run.inputs)}" for label, run in zip(labels, runs, strict=True)
@@ -103,7 +111,7 @@ def paired_table(runs: Sequence[Results], labels: Sequence[str], folders: Sequen
     """Every two runs on the scenes that they share, leaving out the floors (no-op, random)."""
     rows = []
     compared = [index for index, run in enumerate(runs) if run.planner not in ("noop", "random")]
-    for task in tasks_of(runs):
+    for task in tasks_of(runs) if _are_counts(runs) else ():
         outcomes = {
             i: {episode.seed: episode.success for episode in read_episodes(folders[i], task)}
             for i in compared

@@ -5,7 +5,7 @@ The encoder's detector is frozen, so true positions with noise like its own stan
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -13,14 +13,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, field_validator
 
-from palme.mixtures import Example, Pair
+from palme.mixtures import Example
 from palme_encoders.objects import Detections
 from palme_envs.language_table import board, goals, practice, wordings
 from palme_envs.language_table.grammar import GRAMMAR, print_command
 from palme_envs.language_table.questions import DRILLS, QUESTIONS
 from palme_envs.tamp.practice import scatter_filler
-from palme_experiments.training.sources import SourceConfig, known_tasks, typed_pair
-from palme_policies import prompts
+from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
+from palme_policies.prompts import Exchange, Form
 from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *DRILLS)
@@ -44,13 +44,13 @@ class BoardSourceConfig(SourceConfig):
         return known_tasks(tasks, TASKS)
 
     def build(self, folder: Path, senses: Senses) -> "BoardSource":
-        return BoardSource(self)
+        return BoardSource(self, senses.form)
 
 
-def _questions(layout: np.ndarray, names: list[str], random: Random) -> Iterator[Pair]:
+def _questions(layout: np.ndarray, names: list[str], random: Random) -> Iterator[Exchange]:
     for _ in range(_MOST_PAIRS):
         if question := DRILLS[random.choice(names)](layout, random):
-            yield typed_pair(question[0], [], question[1], random)
+            yield as_typed(question[0], [], question[1], random)
 
 
 def _misread(found: np.ndarray, block: int, random: Random) -> None:
@@ -75,6 +75,7 @@ def _hide(found: np.ndarray, random: Random) -> None:
 @dataclass(frozen=True)
 class BoardSource:
     config: BoardSourceConfig
+    form: Form = field(default_factory=Form)
     split: str = "train"
 
     def example(self, index: int, seed: int) -> Example:
@@ -96,9 +97,9 @@ class BoardSource:
             _misread(found, random.choice(board.blocks_in(found)), random)
         elif task.endswith("-underway") and random.random() < self.config.hidden:
             _hide(found, random)
-        return Example(prompts.prefix([Detections(found)] * (self.config.observe != "nothing")), spare=pairs)
+        return self.form.example([Detections(found)] * (self.config.observe != "nothing"), pairs)
 
-    def _pair(self, request: practice.Request, layout: np.ndarray, random: Random) -> Pair:
+    def _pair(self, request: practice.Request, layout: np.ndarray, random: Random) -> Exchange:
         template = request.template
         if random.random() < self.config.filler:
             # A made-up word beside a short command would read as an unknown verb.
@@ -109,7 +110,7 @@ class BoardSource:
             )
         text = wordings.fill(template, request.goal, layout, random)
         history = [print_command(request.last_command)] if request.last_command else []
-        return typed_pair(text, history, GRAMMAR.print(request.reply), random)
+        return as_typed(text, history, GRAMMAR.print(request.reply), random)
 
     def validation_sets(self) -> dict[str, "BoardSource"]:
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
@@ -118,6 +119,7 @@ class BoardSource:
                 self.config.model_copy(
                     update={"tasks": {task: 1.0}, "filler": 0.0, "misread": 0.0, "hidden": 0.0}
                 ),
+                self.form,
                 "validation",
             )
             for task in tasks

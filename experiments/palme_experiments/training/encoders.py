@@ -1,4 +1,4 @@
-"""A recipe's encoders. Two kinds wrap a network that another recipe trained."""
+"""A recipe's encoders. Some wrap a network that was trained before."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -35,9 +35,19 @@ class OsrtSlots(Settings):
         return palme.SlotsConfig(osrt=osrt.config, **self.model_dump(exclude={"weights"})), osrt
 
 
+class PublishedTower(Settings):
+    type: Literal["tower"]
+    weights: str  # a Hugging Face id or a folder
+    merge: PositiveInt = 1
+
+
 def _read(values: Any) -> Any:
     kind = str(values.get("type")) if isinstance(values, Mapping) else ""
-    pretrained: dict[str, type[Settings]] = {"objects": PolicyObjects, "osrt": OsrtSlots}
+    pretrained: dict[str, type[Settings]] = {
+        "objects": PolicyObjects,
+        "osrt": OsrtSlots,
+        "tower": PublishedTower,
+    }
     return pretrained[kind].model_validate(values) if kind in pretrained else read_encoder(values)
 
 
@@ -49,7 +59,10 @@ def with_pretrained_parts(
 ) -> palme.Model:
     """`build` makes the model from the encoders' full configurations."""
     loaded = {name: e.load() for name, e in encoders.items() if isinstance(e, PolicyObjects | OsrtSlots)}
-    model = build({**encoders, **{name: config for name, (config, _) in loaded.items()}})
+    towers = {
+        name: palme.tower(e.weights, e.merge) for name, e in encoders.items() if isinstance(e, PublishedTower)
+    }
+    model = build({**encoders, **towers, **{name: config for name, (config, _) in loaded.items()}})
     for name, (_, network) in loaded.items():
         encoder: Any = model.network.encoders[name]
         encoder.use(network)

@@ -120,5 +120,5 @@ def train_osrt(recipe: OsrtRecipe, folder: Path, until: int | None = None) -> No
         folder,
         until,
         validate,
-        lambda: storage.write(folder, recipe.osrt, None, osrt, "float16"),
+        lambda: storage.write(folder, recipe.osrt, None, storage.variables(osrt), "float16"),
     )

@@ -48,8 +48,18 @@ class Continuation(Settings):
     encoders: dict[str, RecipeEncoder] = Field(default_factory=dict)
 
 
+class FromBase(Settings):
+    """A published model, with further encoders."""
+
+    base: str
+    one_tile: bool = False  # its tower never cuts a photograph up
+    random_decoder: bool = False  # for comparison: the base's shape and tokenizer, without its weights
+    encoders: dict[str, RecipeEncoder] = Field(default_factory=dict)
+
+
 class Recipe(Settings):
-    model: NewModel | Continuation | str  # a string is the name or folder of a model to continue from
+    model: NewModel | Continuation | FromBase | str  # a string names a model to continue from
+    lora: dict[str, PositiveInt] = Field(default_factory=dict)  # part -> rank
     batch: BatchConfig = BatchConfig()
     training: TrainingConfig
     sources: dict[str, AnySource] = Field(min_length=1)
@@ -68,6 +78,8 @@ class Recipe(Settings):
             return model
         if "continues" in model:
             return Continuation.model_validate(model)
+        if "base" in model:
+            return FromBase.model_validate(model)
         if isinstance(preset := model.get("decoder"), str):
             if preset not in PRESETS:
                 raise ValueError(f"unknown decoder {preset!r}; choose from {', '.join(PRESETS)}")

@@ -9,11 +9,18 @@ from flax import nnx
 
 import palme
 from palme import storage
+from palme.checkpoints import assemble
+from palme.decoder import Decoder
+from palme.features import Features, StoredFeatures, towers
 from palme.loss import answer_loss, answers_right
 from palme.mixtures import Mixture, Shape, TrainingBatch, pack
+from palme.published.configs import model_config
+from palme.published.files import Files
 from palme.sentences import unnumbered
-from palme.trainer import Trainer
+from palme.trainer import Trainer, TrainingConfig
 from palme.training import CHECKPOINTS, train
+from palme_encoders.compiled import compiled
+from palme_encoders.parts import learning
 from palme_experiments.folders import claim
 from palme_experiments.training.board_source import BoardSource
 from palme_experiments.training.encoders import with_pretrained_parts
@@ -24,6 +31,7 @@ from palme_experiments.training.recipe import (
     AnyRecipe,
     AnySource,
     Continuation,
+    FromBase,
     Recipe,
     read_recipe,
 )
@@ -50,9 +58,34 @@ def _continued(config: Continuation, folder: Path, seed: int) -> palme.Model:
     return with_pretrained_parts(config.encoders, build)
 
 
+def _from_base(config: FromBase, training: TrainingConfig) -> palme.Model:
+    published = model_config(Files.find(config.base))
+    if config.one_tile:
+        untiled = {
+            name: tower.model_copy(update={"tiled": False}) for name, tower in published.encoders.items()
+        }
+        published = published.model_copy(update={"encoders": untiled})
+    model = assemble(published, None, training.precision)
+    if config.random_decoder:
+        random = storage.variables(Decoder(published.decoder, nnx.Rngs(training.seed)))
+        for name, variable in storage.variables(model.network.decoder).items():
+            variable.set_value(random[name][...].astype(variable.dtype))
+    if not config.encoders:
+        return model
+    return with_pretrained_parts(
+        config.encoders, lambda encoders: model.with_encoders(encoders, training.seed)
+    )
+
+
 def _initial_model(recipe: Recipe, folder: Path) -> palme.Model:
+    if (folder / storage.CONFIG).exists() and storage.read_config(
+        folder / storage.CONFIG, palme.ModelConfig
+    ).bases:
+        return palme.load(folder, recipe.training.precision)  # with the revisions that the run began on
+    if isinstance(recipe.model, FromBase):
+        return _from_base(recipe.model, recipe.training)
     if isinstance(recipe.model, str):
-        return palme.load(recipe.model)
+        return palme.load(recipe.model, recipe.training.precision)
     if isinstance(recipe.model, Continuation):
         return _continued(recipe.model, folder, recipe.training.seed)
     decoder, stored = recipe.model.decoder, folder / storage.TOKENIZER
@@ -72,11 +105,15 @@ def _initial_model(recipe: Recipe, folder: Path) -> palme.Model:
 
 def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], TrainingBatch], Trainer]:
     """The model, each step's batch, and the trainer."""
-    model, configs = _initial_model(recipe, folder), recipe.sources
-    mixtures = {0: _mixture(recipe, model, _sources(configs, folder, model))}
+    model, configs = (
+        _initial_model(recipe, folder).with_lora(recipe.lora, recipe.training.seed),
+        recipe.sources,
+    )
+    features = _stored_features(recipe, model, folder)
+    mixtures = {0: _mixture(recipe, model, _sources(configs, folder, model), features)}
     for phase in sorted(recipe.phases, key=lambda phase: phase.after):
         configs = configs | phase.sources
-        mixtures[phase.after] = _mixture(recipe, model, _sources(configs, folder, model))
+        mixtures[phase.after] = _mixture(recipe, model, _sources(configs, folder, model), features)
     if not isinstance(recipe.model, str):
         _fit_statistics(
             model, recipe.model.encoders, _sources(recipe.sources, folder, model), recipe.training.seed
@@ -89,15 +126,26 @@ def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], 
     )
 
 
+def _stored_features(recipe: Recipe, model: palme.Model, folder: Path) -> Features:
+    changing = {path[:3] for path in learning(model.network, recipe.training.frozen)}
+    return {
+        name: StoredFeatures(tower.trunk, folder / "features")
+        for name, tower in towers(model.network).items()
+        if ("encoders", name, "trunk") not in changing
+    }
+
+
 def _shape(recipe: Recipe, source: TampSource | BoardSource) -> Shape:
     shape = source.config.batch or recipe.batch
     return shape.rows, shape.length
 
 
-def _mixture(recipe: Recipe, model: palme.Model, sources: Sources) -> Mixture:
+def _mixture(recipe: Recipe, model: palme.Model, sources: Sources, features: Features) -> Mixture:
     weighted = {name: (source, source.config.weight) for name, source in sources.items()}
     shapes = {name: _shape(recipe, source) for name, source in sources.items()}
-    mixture = Mixture(weighted, model, recipe.batch.rows, recipe.batch.length, recipe.training.seed, shapes)
+    mixture = Mixture(
+        weighted, model, recipe.batch.rows, recipe.batch.length, recipe.training.seed, shapes, features
+    )
     for name, source in sources.items():  # a missing encoder or a short row shows now, not in mid-run
         pack(source.example(0, recipe.training.seed), model, shapes[name][1])
     return mixture
@@ -124,7 +172,7 @@ def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None) -> Non
             batches,
             folder,
             until,
-            _validation(recipe, model, _sources(recipe.sources, folder, model)),
+            _validation(recipe, model, folder),
             lambda: palme.save(model, folder, recipe.training.precision, overwrite=True),
         )
 
@@ -144,18 +192,23 @@ def _fit_statistics(model: palme.Model, untrained: Iterable[str], sources: Sourc
                 encoder.fit(accepted)
 
 
-def _validation(recipe: Recipe, model: palme.Model, sources: Sources) -> Callable[[], dict[str, float]]:
-    sets = {
-        f"{name}/{task}": Mixture({task: (subset, 1.0)}, model, *_shape(recipe, source))
-        for name, source in sources.items()
-        for task, subset in source.validation_sets().items()
-    }
-    score = nnx.jit(answers_right)
+def _validation(recipe: Recipe, model: palme.Model, folder: Path) -> Callable[[], dict[str, float]]:
+    features = _stored_features(recipe, model, folder)
+    sets = {}
+    for name, source in _sources(recipe.sources, folder, model).items():
+        subsets = source.validation_sets()
+        if unknown := set(source.config.validate_on) - subsets.keys():
+            raise palme.InputError(
+                f"sources.{name}.validate_on: no set {', '.join(sorted(unknown))}. "
+                f"Choose from {', '.join(subsets)}."
+            )
+        for task in source.config.validate_on or subsets:
+            only = {task: (subsets[task], 1.0)}
+            sets[f"{name}/{task}"] = Mixture(only, model, *_shape(recipe, source), features=features)
+    score = compiled(model.network, answers_right)
 
     def accuracy(mixture: Mixture) -> float:
-        counts = [
-            score(model.network, mixture.batch(step)) for step in range(recipe.batch.validation_batches)
-        ]
+        counts = [score(mixture.batch(step)) for step in range(recipe.batch.validation_batches)]
         right, total = np.sum(counts, 0)
         return float(right / max(total, 1))
 

@@ -5,9 +5,8 @@ from random import Random
 
 from pydantic import PositiveFloat, PositiveInt
 
-from palme.mixtures import Pair
 from palme_encoders.settings import Settings
-from palme_policies import prompts
+from palme_policies.prompts import Exchange, canonical
 
 
 class BatchShape(Settings):
@@ -18,6 +17,7 @@ class BatchShape(Settings):
 class SourceConfig(Settings):
     weight: PositiveFloat = 1.0
     batch: BatchShape | None = None  # sources of another shape than the recipe's take turns with the rest
+    validate_on: tuple[str, ...] = ()  # names of its validation sets; by default all
 
 
 def known_tasks(tasks: dict[str, float], known: Collection[str]) -> dict[str, float]:
@@ -26,10 +26,10 @@ def known_tasks(tasks: dict[str, float], known: Collection[str]) -> dict[str, fl
     return tasks
 
 
-def typed_pair(text: str, history: list[str], answer: str, random: Random) -> Pair:
+def as_typed(text: str, history: list[str], answer: str, random: Random) -> Exchange:
     """The text is mostly as planners send it, and sometimes as a person types it into `generate`."""
     if random.random() < 0.8:
-        text = prompts.canonical(text)
+        text = canonical(text)
     else:
         text = text[0].upper() + text[1:] + ("" if text[-1] in "?." else random.choice((".", "")))
-    return Pair(prompts.question(text, history), f"{prompts.ANSWER} {answer}")
+    return Exchange(text, answer, history)

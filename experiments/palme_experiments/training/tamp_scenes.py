@@ -27,17 +27,32 @@ def _sense(scene: Scene, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
 
 @functools.lru_cache(maxsize=4)
 def load_shard(
-    folder: Path, split: str, cubes: tuple[int, int], shard: int, keys: tuple[str, ...], alike: float
+    folder: Path,
+    split: str,
+    cubes: tuple[int, int],
+    shard: int,
+    keys: tuple[str, ...],
+    alike: float,
+    two_piles: float = 0.0,
 ) -> dict[str, np.ndarray]:
-    """The `state` and `keys` of SHARD_SIZE scenes, of which the share `alike` repeat colours."""
+    """The `state` and `keys` of SHARD_SIZE scenes, of which the share `alike` repeat colours, and so on."""
     name = [f"tamp-{split}-{cubes[0]}to{cubes[1]}"]
     name += [] if (keys, alike) == (("rgb",), 0) else [*keys, f"{alike}alike"]
+    name += [f"{two_piles}two-piles"] * (two_piles > 0)
     path = folder / "-".join(name) / f"{shard:05}.npz"
     if path.exists():
         with np.load(path) as stored:
             return dict(stored)
     scenes = [
-        _sense(draw_moment(seed, cubes, Random(f"alike {seed}").random() < alike), keys)
+        _sense(
+            draw_moment(
+                seed,
+                cubes,
+                Random(f"alike {seed}").random() < alike,
+                Random(f"piles {seed}").random() < two_piles,
+            ),
+            keys,
+        )
         for seed in scene_seeds(split, SHARD_SIZE, shard)
     ]
     arrays = {key: np.stack([scene[key] for scene in scenes]) for key in scenes[0]}

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from palme import Numbered, State
-from palme.mixtures import Example, Pair, Rota, shuffled
+from palme.mixtures import Example, Rota, shuffled
 from palme_envs.robots import ROBOTS
 from palme_envs.tamp import practice, questions
 from palme_envs.tamp.grammar import GRAMMAR, refer
@@ -19,9 +19,9 @@ from palme_envs.tamp.logic import REFERRALS
 from palme_envs.tamp.problems import DEFAULT_CUBES, cube_range
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene
-from palme_experiments.training.sources import SourceConfig, known_tasks, typed_pair
+from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
 from palme_experiments.training.tamp_scenes import SHARD_SIZE, load_shard
-from palme_policies import prompts
+from palme_policies.prompts import Exchange
 from palme_policies.senses import Senses
 
 TASKS = (*practice.REQUESTS, *QUESTIONS)
@@ -42,12 +42,13 @@ class TampSourceConfig(SourceConfig):
         default=0.0, ge=0, le=1
     )  # the share of that filler with a word from refused requests
     alike: float = Field(default=0.0, ge=0, le=1)  # the share of scenes that repeat colours, with referrals
+    two_piles: float = Field(default=0.0, ge=0, le=1)  # the share of scenes drawn until two piles are stacks
     one_question: bool = False  # each scene has one, and the same in every epoch
 
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, (*TASKS, "q1"))
+        return known_tasks(tasks, (*TASKS, "q1", *practice.HARD))
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
@@ -55,22 +56,23 @@ class TampSourceConfig(SourceConfig):
         return TampSource(self, folder / "scenes", senses)
 
 
-def _draw_pair(
+def _draw_exchange(
     task: str,
     scene: Scene,
     config: TampSourceConfig,
     random: Random,
     wordings: str,
     referrals: Mapping[str, str],
-) -> Pair | None:
+) -> Exchange | None:
     # A lone question stays the same for every encoder, so it draws nothing here.
     by_choice = referrals and not config.one_question and random.random() < _BY_REFERRAL
     named = referrals if by_choice or scene.alike else {}
     history: list[str] = []
+    given = 0
     if task == "q1":
         text, answer = questions.colour(scene, random, referrals)
     elif task == "describe" and referrals:
-        text, answer = questions.inventory(scene, referrals)
+        text, answer = questions.inventory(scene, random, referrals)
     elif task in QUESTIONS:
         if (question := QUESTIONS[task](scene, random, random.random() < 0.5)) is None:
             return None
@@ -80,8 +82,13 @@ def _draw_pair(
         is_plain = random.random() < config.plain
         is_padded = not is_plain and random.random() < config.filler
         split = "paper" if is_plain else "loose" if is_padded and random.random() < 0.5 else wordings
-        layout = scene.layout.renamed(named) if named and task in practice.POSSIBLE else scene.layout
-        request = practice.REQUESTS[task](layout, random, split)
+        layout = (
+            scene.layout.renamed(named)
+            if named and task in (*practice.POSSIBLE, *practice.HARD)
+            else scene.layout
+        )
+        if (request := (practice.REQUESTS | practice.HARD)[task](layout, random, split)) is None:
+            return None
         if is_padded:
             padded = practice.scatter_filler(request.template, random, config.stray_words)
             request = request._replace(template=padded)
@@ -90,23 +97,26 @@ def _draw_pair(
         text, answer = request.text(random), GRAMMAR.print(request.reply)
         if referrals and not request.reply.refusal:
             answer = refer(answer, referrals)
-    return typed_pair(text, [refer(skill, referrals) for skill in history], answer, random)
+        given = len(", then".join(answer.split(", then")[: request.moves_given]))
+    return as_typed(text, [refer(skill, referrals) for skill in history], answer, random)._replace(
+        given=given
+    )
 
 
-def draw_pairs(
+def draw_exchanges(
     scene: Scene,
     config: TampSourceConfig,
     random: Random,
     wordings: str = "train",
     referrals: Mapping[str, str] | None = None,
-) -> Iterator[Pair]:
+) -> Iterator[Exchange]:
     """Endless, unless the scene allows none of the tasks. With `referrals`, plans name cubes by them."""
     tasks = {task: weight for task, weight in config.tasks.items() if referrals or task != "q1"}
     names, weights = list(tasks), list(itertools.accumulate(tasks.values()))
     failed = 0
     while names and failed < _MAX_FAILED_DRAWS:
         task = random.choices(names, cum_weights=weights)[0]
-        if pair := _draw_pair(task, scene, config, random, wordings, referrals or {}):
+        if pair := _draw_exchange(task, scene, config, random, wordings, referrals or {}):
             yield pair
         else:
             failed += 1
@@ -127,7 +137,9 @@ class TampSource:
         number, place = divmod(place, SHARD_SIZE)
         size = min(SHARD_SIZE, config.scenes - number * SHARD_SIZE)
         keys = self.senses.inputs if config.observe == "model" else ("rgb",)
-        shard = load_shard(self.folder, self.split, config.cubes, number, keys, config.alike * self._refers)
+        shard = load_shard(
+            self.folder, self.split, config.cubes, number, keys, config.alike * self._refers, config.two_piles
+        )
         item = shuffled(epoch * size + place, size, seed)
         sensed = {key: values[item] for key, values in shard.items()}
         scene, random = Scene.from_state(sensed["state"]), Random(f"{seed} {index} {config.observe}")
@@ -141,8 +153,8 @@ class TampSource:
         if config.one_question:
             pairs = self._only_pair(scene, number * SHARD_SIZE + item, referrals)
         else:
-            pairs = draw_pairs(scene, config, random, self.wordings, referrals)
-        return Example(prompts.prefix(observations), spare=pairs)
+            pairs = draw_exchanges(scene, config, random, self.wordings, referrals)
+        return self.senses.form.example(observations, pairs)
 
     @property
     def _refers(self) -> bool:
@@ -157,11 +169,11 @@ class TampSource:
             return self.senses(sensed)
         return {"rgb": [sensed["rgb"]], "state": [State(sensed["state"])], "nothing": []}[self.config.observe]
 
-    def _only_pair(self, scene: Scene, number: int, referrals: Mapping[str, str]) -> Iterator[Pair]:
+    def _only_pair(self, scene: Scene, number: int, referrals: Mapping[str, str]) -> Iterator[Exchange]:
         """Each task has exactly its share of the scenes."""
         task, _ = self._tasks.at(number)
         config = self.config.model_copy(update={"tasks": {task: 1.0}})
-        return itertools.islice(draw_pairs(scene, config, Random(number), self.wordings, referrals), 1)
+        return itertools.islice(draw_exchanges(scene, config, Random(number), self.wordings, referrals), 1)
 
     def validation_sets(self) -> dict[str, "TampSource"]:
         """Each task on validation scenes, and each kind of request in the validation wordings too."""

@@ -13,8 +13,8 @@ from palme_envs.tamp import wordings
 from palme_envs.tamp.practice import draw_moment
 from palme_envs.tamp.problems import DEFAULT_CUBES
 from palme_envs.tamp.questions import QUESTIONS
-from palme_experiments.training.tamp_source import TampSourceConfig, draw_pairs
-from palme_policies.prompts import ANSWER
+from palme_experiments.training.tamp_source import TampSourceConfig, draw_exchanges
+from palme_policies.prompts import ANSWER, Form
 
 # Fixed runs of words are single pieces. That halves a plan's tokens, for training and decoding alike.
 _PHRASES = (
@@ -36,9 +36,11 @@ def other_robots_text() -> list[str]:
 def _sample(tasks: dict[str, float], scenes: int) -> list[str]:
     config = TampSourceConfig(type="tamp", tasks=tasks, plain=0.0)
     return [
-        pair.question + pair.answer
+        "".join(Form().pair(exchange))  # type: ignore[arg-type]
         for seed in scene_seeds("train", scenes)
-        for pair in itertools.islice(draw_pairs(draw_moment(seed, DEFAULT_CUBES), config, Random(seed)), 5)
+        for exchange in itertools.islice(
+            draw_exchanges(draw_moment(seed, DEFAULT_CUBES), config, Random(seed)), 5
+        )
     ]
 
 

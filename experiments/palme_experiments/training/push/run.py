@@ -45,4 +45,4 @@ def train_policy(recipe: PushRecipe, folder: Path, until: int | None = None) -> 
     tokenizer = reading.train_tokenizer(recipe.policy.reader.vocabulary)
     for part in PARTS:
         train_part(part, recipe, network, tokenizer, folder, until)
-    storage.write(folder, recipe.policy, tokenizer, network, "float16")
+    storage.write(folder, recipe.policy, tokenizer, storage.variables(network), "float16")

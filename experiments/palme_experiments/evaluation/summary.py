@@ -1,0 +1,41 @@
+"""A row's figure, from the records of its episodes."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from palme_encoders.errors import InputError
+from palme_experiments.evaluation.episode import EPISODES, read_episodes
+from palme_experiments.evaluation.job import RowResult
+from palme_experiments.evaluation.statistics import mean_interval, wilson
+from palme_experiments.evaluation.suites import FileRow, Row
+from palme_experiments.general.metrics import cider, vqa_accuracy
+
+
+def summarise(folder: Path, suite: str, name: str, row: Row, count: int) -> RowResult:
+    outcomes = Counter(
+        (episode.success, episode.cause, episode.blame) for episode in read_episodes(folder, name)
+    )
+    if outcomes.total() != count:
+        raise InputError(
+            f"{folder / EPISODES / name} holds {outcomes.total()} episodes, not {count}; it is damaged."
+        )
+    if isinstance(row, FileRow) and suite != "text":
+        answers = {episode.seed: episode.decisions[0].reply for episode in read_episodes(folder, name)}
+        given, references = list(answers.values()), [row.items[number].references for number in answers]
+        if suite == "captions":
+            metric, scores, most = "cider", cider(given, references), 10
+        else:
+            metric, scores, most = "accuracy", np.array(list(map(vqa_accuracy, given, references))), 1
+        ci95 = mean_interval(scores, most)
+        return RowResult.model_validate(
+            {"task": name, "successes": None, "episodes": count, "ci95": ci95, metric: float(scores.mean())}
+        )
+    successes, causes, blamed = 0, Counter[str](), Counter[str]()
+    for (success, cause, part), times in outcomes.items():
+        successes += success * times
+        causes.update({cause: times} if cause else {})
+        blamed.update({part: times} if part else {})
+    ci95 = wilson(successes, count)
+    return RowResult(task=name, successes=successes, episodes=count, ci95=ci95, causes=causes, blame=blamed)

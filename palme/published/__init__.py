@@ -1,0 +1,1 @@
+"""Models that others published, in the files that transformers writes."""
