@@ -50,6 +50,6 @@ measure blame-policy tamp --planner oracle --policy plug_ins:Misses "${executed[
 
 palme views --json --picture docs/views.png > experiments/results/views.json
 python examples/wrist_force.py "$folder/force" > experiments/results/force.json
-palme compare --out "$folder/encoders" --arms state saycan no-image oracle noop
+palme compare --out "$folder/encoders"
 cp "$folder/encoders/comparison.json" experiments/results/
 python -m palme_experiments.reporting.docs

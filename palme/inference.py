@@ -1,5 +1,6 @@
 """Rows of tokens through the compiled passes, in few shapes."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array
 
+from palme import storage
 from palme.constraints import Grammar, Node, token_automaton
 from palme.decoding import Continuation, Generation, Rules, decode, tokens_a_row
 from palme.features import towers, with_features
@@ -27,24 +29,26 @@ class Score(NamedTuple):
     greedy: bool  # whether greedy decoding would give exactly this text
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Remembered:
-    """The beginning of a prompt, as one model's keys and values. Training the model outdates it."""
+    """The beginning of a prompt, as one model's keys and values."""
 
+    row: Row
     cache: Cache
+    weights: list[Array]  # that gave the cache; once training replaces one, the row is read again
     passes: Passes
 
 
 class Inference:
     def __init__(self, network: Network, tokenizer: AnyTokenizer) -> None:
         self._encoders, self._tokenizer, self._config = network.encoders, tokenizer, network.decoder.config
-        self._passes = Passes(network)
+        self._passes, self._variables = Passes(network), list(storage.variables(network).values())
         self._features = {name: tower.trunk.staged() for name, tower in towers(network).items()}
         self._automata: dict[str, tuple[Node, np.ndarray]] = {}
         self.guesses = True  # without them decoding is token by token
 
     def remember(self, row: Row) -> Remembered:
-        return Remembered(self._run(None, [row])[2], self._passes)
+        return Remembered(row, self._run(None, [row])[2], self._weights(), self._passes)
 
     def logits(self, start: Remembered | None, rows: list[Row]) -> list[np.ndarray]:
         logits = np.asarray(self._passes.logits(self._run(start, rows)[0]))
@@ -118,6 +122,8 @@ class Inference:
     ) -> tuple[Array, np.ndarray, Cache]:
         """The decoder's output, which of its tokens count, and a cache with room for `more`."""
         room = self._room(start, rows)
+        if start and not all(map(operator.is_, start.weights, self._weights())):
+            start.cache, start.weights = self._run(None, [start.row])[2], self._weights()
         length = min(room, self._padded(max(map(len, rows))))
         rows = [with_features(row, self._features) for row in rows]
         rows += [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
@@ -128,6 +134,9 @@ class Inference:
             self._passes.empty_cache(len(rows), slots, start.cache if start else None), x, valid
         )
         return x, np.asarray(valid), cache
+
+    def _weights(self) -> list[Array]:
+        return [variable.get_raw_value() for variable in self._variables]
 
     def _padded(self, tokens: int) -> int:
         if self._config.width <= _NARROW:

@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -157,6 +157,10 @@ class Model:
         return self._inference.generate(
             *self._read_all(sentences), max_tokens, temperature, seed, grammar, rows
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must not share the compiled passes, which read this model's weights."""
+        return {**{f.name: getattr(self, f.name) for f in fields(self)}, "from_base": dict(self.from_base)}
 
     @functools.cached_property
     def _inference(self) -> Inference:

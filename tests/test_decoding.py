@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import jax
@@ -56,6 +57,17 @@ def test_a_remembered_beginning_is_the_same_as_reading_it_again(toy, small, imag
         small.generate([start, " red"])
     with pytest.raises(InputError, match="every sentence"):
         toy.generate_batch([[start, " red"], [" red"]])
+
+
+def test_new_weights_reach_a_remembered_beginning_and_no_copy(make_toy):
+    model = make_toy(encoders={})
+    start, before = model.remember([" red blue"]), model.logits([" red blue green"])
+    untouched = copy.deepcopy(model)
+    model.network.decoder.blocks[0].input.kernel[...] *= 3
+    after = model.logits([" red blue green"])
+    assert np.abs(after - before).max() > 0.01
+    np.testing.assert_allclose(model.logits([start, " green"]), after[2:], atol=1e-4)
+    np.testing.assert_array_equal(untouched.logits([" red blue green"]), before)
 
 
 def test_greedy_decoding_takes_the_likeliest_token(toy):

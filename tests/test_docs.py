@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from palme_experiments.reporting.docs import with_current_tables
+from palme_experiments.training.recipe import read_recipe
 from palme_policies import PushPolicy
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +42,14 @@ def test_the_architecture_examples(capsys):
 def test_the_pushing_example(capsys):
     exec(*blocks("docs/language-table.md", "python"), {})
     assert capsys.readouterr().out.endswith(" True\n")
+
+
+def test_the_pretrained_examples(capsys, tmp_path):
+    pytest.importorskip("transformers", reason="it downloads models, so it runs only beside the parity tests")
+    exec(*blocks("docs/pretrained.md", "python"), {})
+    assert re.search(r"Paris.*\(17, 49152\)", capsys.readouterr().out, re.DOTALL)
+    (tmp_path / "mine.toml").write_text(*blocks("docs/pretrained.md", "toml"))
+    assert read_recipe(str(tmp_path / "mine.toml")).lora == {"decoder": 16}
 
 
 def test_the_training_example(cli):

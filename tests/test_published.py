@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -189,3 +192,26 @@ def test_ask_and_shots_use_the_chat_template(pair, cli):
     assert asked["text"] == model.generate(model.chat([*paths, "What differs?"]), 5).text.strip()
     command = "eval", "tamp", "--rows", "p1", "--episodes", 2, "--model", pair[0], "--workers", 1
     assert cli.json(*command, "--shots", 2)["rows"][0]["episodes"] == 2
+
+
+def test_offline_a_missing_download_is_one_clear_message(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    command = sys.executable, "-m", "palme_experiments", "ask", "hello", "--model", SMOLLM
+    done = subprocess.run(command, env=offline, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert f"{SMOLLM} must be downloaded once" in done.stderr
+
+
+def test_states_feed_a_frozen_decoder_of_random_weights(llama, cli, tmp_path):
+    state = 'encoders.scene = { type = "state", features = 9, objects = 8 }, random_decoder = true'
+    text = recipe(llama[0], 'training.frozen = ["decoder"]').replace("one_tile = true", state)
+    (tmp_path / "random.toml").write_text(text)
+    runs = []
+    for steps in (1, 2):
+        cli.ok("train", "random.toml", "--out", "run", "--steps", steps)
+        runs.append(
+            {name: np.asarray(v[...]) for name, v in palme.load("run", "float32").variables().items()}
+        )
+    changed = {name.split(".")[0] for name in runs[0] if not np.array_equal(runs[0][name], runs[1][name])}
+    assert changed == {"encoders"}
+    assert not np.allclose(runs[1]["decoder.embedding"], llama[1].get_input_embeddings().weight)

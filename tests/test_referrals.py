@@ -1,3 +1,4 @@
+import itertools
 import re
 from collections import Counter
 from random import Random
@@ -11,14 +12,16 @@ from palme import InputError, Numbered, State
 from palme.sentences import collate
 from palme_envs.errors import TaskError
 from palme_envs.robots import ROBOTS
-from palme_envs.tamp.grammar import REFERRAL_GRAMMAR, parse_skill
-from palme_envs.tamp.logic import TABLE, Goal, plan_fault
+from palme_envs.tamp.grammar import GRAMMAR, REFERRAL_GRAMMAR, parse_skill
+from palme_envs.tamp.logic import TABLE, Goal, count_moves, plan_fault, shortest_plan
+from palme_envs.tamp.practice import draw_moment
 from palme_envs.tamp.scene import COLOURS, Scene, draw_scene
 from palme_envs.tamp.stage import shared_stage
 from palme_experiments.comparison import ARMS
 from palme_experiments.training.recipe import Recipe, merged, recipe_values
-from palme_experiments.training.tamp_source import TampSourceConfig
+from palme_experiments.training.tamp_source import TampSourceConfig, draw_exchanges
 from palme_policies import Agent, Plan
+from palme_policies.prompts import Form
 from palme_policies.senses import Senses
 
 
@@ -153,3 +156,19 @@ def test_a_model_with_referrals_plans_in_them_and_is_asked_q1(cli, referring):
     assert "has none" in cli.error("run", "language-table", "--model", "model")
     plan = Plan(("grasp obj_8", "place it on the table", "grasp obj_2", "place it on obj_1"))
     assert REFERRAL_GRAMMAR.parse(REFERRAL_GRAMMAR.print(plan)) == plan
+
+
+@pytest.mark.parametrize("task", ["p2-buried", "p2-begun"])
+def test_hard_plans_are_right_and_only_their_ends_are_learnt(task):
+    config, lengths = TampSourceConfig(type="tamp", tasks={task: 1}, plain=1), set()
+    for seed in range(150):
+        scene = draw_moment(seed, (3, 5), two_piles=True)
+        for exchange in itertools.islice(draw_exchanges(scene, config, Random(seed)), 2):
+            goal = Goal(*re.findall(r"the (\w+) object", exchange.text))
+            plan = [parse_skill(skill) for skill in GRAMMAR.parse(exchange.answer).skills]
+            question, answer = Form().pair(exchange)
+            given = 2 * question.partition(" A:")[2].count("grasp")
+            assert (question + answer).endswith(f" A: {exchange.answer}")
+            assert plan[given:] == shortest_plan(scene.layout.after_all(plan[:given]), goal) != []
+            lengths.add(count_moves(plan))
+    assert max(lengths) > 5 if task == "p2-begun" else lengths == {3, 4}

@@ -95,5 +95,5 @@ class ObjectEncoder(Encoder):
         alike = 2.0 * (values[:, None] == values[:, :, None])
         pairs, valid = jnp.concatenate([nearness(offsets_between(points)), alike], -1), kinds >= 0
         for relations in self.rounds:
-            x = relations(x, pairs, valid)
+            x = relations(x, pairs, valid[:, None])
         return Encoded(self.projector(self.norm(x)), valid)

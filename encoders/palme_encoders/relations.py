@@ -34,19 +34,21 @@ class Round(nnx.Module):
         self.own, self.other, self.pair = (Dense(size, width, rngs) for size in (width, width, pair_features))
         self.mix, self.output = Dense((2 + counts) * width, 2 * width, rngs), Dense(2 * width, width, rngs)
 
-    def __call__(self, x: Array, pairs: Array, valid: Bool[Array, "n objects"]) -> Array:
+    def __call__(self, x: Array, pairs: Array, seen: Bool[Array, "n #objects objects"]) -> Array:
         normed = self.norm(x)
         messages = jax.nn.relu(self.own(normed)[:, :, None] + self.other(normed)[:, None] + self.pair(pairs))
-        messages *= (valid[:, None] & ~np.eye(x.shape[1], dtype=bool))[..., None]
+        messages *= (seen & ~np.eye(x.shape[1], dtype=bool))[..., None]
         sums = [0.25 * messages.sum(2)] if self.counts else []
         return x + self.output(jax.nn.gelu(self.mix(jnp.concatenate([normed, *sums, messages.max(2)], -1))))
 
 
 class Relations(nnx.Module):
-    """One round over finished tokens, for any encoder that knows where its objects are."""
+    """A round or two over finished tokens, for any encoder that knows where its objects are."""
 
-    def __init__(self, axes: int, width: int, rngs: nnx.Rngs) -> None:
-        self.round = Round(nearness_size(axes) + axes, width, rngs, counts=False)
+    def __init__(self, axes: int, width: int, rngs: nnx.Rngs, reach: float | None = None) -> None:
+        """With a `reach`, an object sees only those so near, and a second round passes on what they saw."""
+        self.round, self.reach = Round(nearness_size(axes) + axes, width, rngs, counts=False), reach
+        self.relay = Round(nearness_size(axes) + axes, width, rngs, counts=False) if reach else None
 
     def __call__(
         self,
@@ -59,4 +61,6 @@ class Relations(nnx.Module):
         offsets = offsets_between(jax.lax.stop_gradient(points))
         in_line = 4 * jnp.exp(-2 * offsets**2) - 2
         pairs = jnp.concatenate([nearness(offsets.clip(-4, 4)), in_line], -1)
-        return self.round(objects, pairs, present.any(-1)).reshape(tokens.shape)
+        seen = present.any(-1)[:, None] & (jnp.linalg.norm(offsets, axis=-1) < (self.reach or np.inf))
+        objects = self.round(objects, pairs, seen)
+        return (objects if self.relay is None else self.relay(objects, pairs, seen)).reshape(tokens.shape)

@@ -34,12 +34,15 @@ class StateConfig(EncoderConfig):
     hidden: PositiveInt = 256
     frequencies: tuple[PositiveFloat, ...] = ()  # the MLP also reads each number's sine and cosine at these
     object_size: PositiveFloat | None = None  # with it, rows start with x, y, z, and objects see each other
+    reach: PositiveFloat | None = None  # in object sizes: they then see only those so near, twice over
     referrals: bool = False
 
     @model_validator(mode="after")
     def _has_positions(self) -> Self:
         if self.object_size and self.features < 3:
             raise ValueError("object_size needs rows that start with x, y and z, so at least 3 features")
+        if self.reach and not self.object_size:
+            raise ValueError("reach is in object sizes, so it needs object_size")
         return self
 
     def build(self, output_width: int, rngs: nnx.Rngs) -> "StateEncoder":
@@ -58,7 +61,7 @@ class StateEncoder(Encoder):
         self.input = Dense(config.features * (1 + 2 * len(config.frequencies)), config.hidden, rngs)
         self.bias = nnx.Param(jax.random.normal(rngs.params(), (config.hidden,)) * 0.5)
         self.projector = Dense(config.hidden, output_width, rngs)
-        self.relations = Relations(3, output_width, rngs) if config.object_size else None
+        self.relations = Relations(3, output_width, rngs, config.reach) if config.object_size else None
 
     def accepts(self, observation: Any) -> bool:
         return isinstance(observation, State)

@@ -198,7 +198,7 @@ def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None 
     """Train a recipe. The same command resumes.
 
     Args:
-        recipe: tamp-quick, small, small-tamp, push, osrt, a TOML file, or one encoder's: tamp-state,
+        recipe: tamp-quick, small, small-tamp, push, osrt, smolvlm, a TOML file, or one encoder's: tamp-state,
             tamp-vit, tamp-token-learner, tamp-object-vit, tamp-osrt or tamp-text.
         out: A new folder, or one that holds this run. --model, or for push --policy, accepts it afterwards.
         steps: Stop after this step. The learning rate still follows the recipe's schedule.
