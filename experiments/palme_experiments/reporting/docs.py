@@ -12,7 +12,7 @@ from palme_experiments.reporting import formats, tables
 from palme_experiments.reporting.comparison import Comparison, comparison_tables
 
 _BLOCK = re.compile(
-    r"(<!-- (success|failures|benchmarks|planning|questions|views): ([^>]*) -->\n).*?(<!-- end -->)",
+    r"(<!-- (success|failures|benchmarks|planning|questions|views|parity): ([^>]*) -->\n).*?(<!-- end -->)",
     re.DOTALL,
 )
 
@@ -20,8 +20,8 @@ _BLOCK = re.compile(
 def _table(kind: str, paths: list[Path]) -> tables.Table:
     if kind in ("planning", "questions"):
         return comparison_tables(Comparison.model_validate_json(paths[0].read_bytes()))[kind == "questions"]
-    if kind == "views":
-        return tables.views_table(json.loads(paths[0].read_bytes()))
+    if build_one := {"views": tables.views_table, "parity": tables.parity_table}.get(kind):
+        return build_one(json.loads(paths[0].read_bytes()))
     if kind == "benchmarks":
         parts = [json.loads(path.read_bytes()) for path in paths]
         return tables.benchmark_table(parts[0] | {"rows": [row for part in parts for row in part["rows"]]})

@@ -155,6 +155,21 @@ def benchmark_table(results: Mapping[str, Any]) -> Table:
     )
 
 
+def parity_table(results: Mapping[str, Any]) -> Table:
+    rows = [
+        [
+            row["checkpoint"],
+            f"{row['gap']:.1e}",
+            f"{row['same_text']}/{row['photographs']}" if "photographs" in row else MISSING,
+        ]
+        for row in results["rows"]
+    ]
+    header = ["Checkpoint", "Largest difference", "Photographs with the same greedy text"]
+    return Table(
+        "Parity", header, rows, ["Logits of the models and last features of the towers, in float32."]
+    )
+
+
 def views_table(results: Mapping[str, Any]) -> Table:
     rows = [
         [
