@@ -20,7 +20,6 @@ _STILL_ROWS = {
 }
 # 960 scenes with one question each: 320 for each planning task, and 80 for each other.
 _ONE_PERCENT = {
-    "batch": {"length": 64},
     "training": {"steps": 450, "save_every": 450},
     "sources": {
         "tamp": {
