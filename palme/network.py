@@ -60,7 +60,7 @@ class Network(nnx.Module):
             encoded = encoder(jax.lax.collapse(batch.observations[name], 0, 2))
             words = words.reshape(encoded.valid.shape)
             named = encoded.tokens + self.decoder.words(words) * (words > 0)[..., None]
-            if encoder.relations is not None:
+            if encoder.relations is not None and encoded.points is not None:
                 named = encoder.relations(named, encoded.points, encoded.valid)
             tokens.append(named.reshape(rows, -1, width))
             tokens_valid.append(encoded.valid.reshape(rows, -1))
