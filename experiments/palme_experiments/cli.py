@@ -344,9 +344,9 @@ _COMMANDS: dict[str, Any] = {
 
 def _keep_compiled_code() -> None:
     """In variables, so that workers inherit them and the user's own settings win."""
+    # With a size limit, JAX would read the whole folder for each new entry.
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(caches / "palme/compiled"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(1 << 29))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
