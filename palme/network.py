@@ -11,6 +11,7 @@ from palme.decoder import Decoder, DecoderConfig
 from palme.sentences import PADDING, PREFIX, Batch
 from palme_encoders.encoder import AnyEncoder
 from palme_encoders.parts import add_lora
+from palme_encoders.relations import Relations
 from palme_encoders.settings import Settings
 from palme_encoders.tower import Base, TowerConfig
 
@@ -56,12 +57,12 @@ class Network(nnx.Module):
         added = jnp.zeros((rows, sum(sizes.values()) + 1), int).at[place].set(batch.tokens)
         tokens, tokens_valid = [], []
         for name, words in zip(sizes, jnp.split(added, np.cumsum(list(sizes.values())), 1), strict=False):
-            encoder = self.encoders[name]
-            encoded = encoder(jax.lax.collapse(batch.observations[name], 0, 2))
+            encoder, prepared = self.encoders[name], jax.lax.collapse(batch.observations[name], 0, 2)
+            encoded = encoder(prepared)
             words = words.reshape(encoded.valid.shape)
             named = encoded.tokens + self.decoder.words(words) * (words > 0)[..., None]
-            if encoder.relations is not None and encoded.points is not None:
-                named = encoder.relations(named, encoded.points, encoded.valid)
+            if isinstance(encoder.relations, Relations):
+                named = encoder.relations(named, encoder.points(prepared), encoded.valid)
             tokens.append(named.reshape(rows, -1, width))
             tokens_valid.append(encoded.valid.reshape(rows, -1))
         x = jnp.where(is_word[..., None], x, jnp.concatenate(tokens, 1)[place])

@@ -30,6 +30,8 @@ def test_a_score_adds_up_the_tokens_log_probabilities(toy):
 class WantsRed:
     """A language model that would grasp red at once and stop."""
 
+    tokenizer = palme.Tokenizer  # which has no chat template
+
     def score(self, sentence, phrases, rows):
         wanted = "." if sentence[-1].endswith("red object") else "red object"
         return np.array([2 * p.endswith(wanted) + ("table" in p) - (p in (".", " Done.")) for p in phrases])

@@ -21,7 +21,6 @@ _TYPES: dict[str, type["EncoderConfig"]] = {}
 class Encoded(NamedTuple):
     tokens: Float[Array, "observations tokens width"]
     valid: Bool[Array, "observations tokens"]
-    points: Float[Array, "observations objects axes"] | None = None  # in object sizes, for `relations`
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,10 @@ class Encoder(nnx.Module):
         raise NotImplementedError
 
     def __call__(self, prepared: Array) -> Encoded:
+        raise NotImplementedError
+
+    def points(self, prepared: Array) -> Float[Array, "observations objects axes"]:
+        """For `relations`: where each object is, in object sizes."""
         raise NotImplementedError
 
     def observe(self, observation: Mapping[str, Any]) -> Any:

@@ -95,7 +95,9 @@ class ObjectViT(Encoder):
         x *= patches.any(-1, keepdims=True)
         for block in self.blocks:
             x += block(x)[0]
-        tokens, size = self.projector(self.norm(x.mean(1))), self.config.object_size
+        tokens = self.projector(self.norm(x.mean(1)))
+        return Encoded(tokens.reshape(*prepared.shape[:2], -1), prepared.any((2, 3)))
+
+    def points(self, prepared: Array) -> Array:
         centres = prepared[..., :2].sum(2) / prepared.any(-1).sum(-1, keepdims=True).clip(1)
-        points = centres / (2 * size) if size else None
-        return Encoded(tokens.reshape(*prepared.shape[:2], -1), prepared.any((2, 3)), points)
+        return centres / (2 * (self.config.object_size or 1))

@@ -97,5 +97,7 @@ class StateEncoder(Encoder):
         tokens = self.projector(jax.nn.gelu(self.input(x) + self.bias[...]))
         # A lone vector is never padding: zeros are then a real reading.
         valid = prepared.any(-1) | (self.tokens == 1)
-        size = self.config.object_size
-        return Encoded(tokens, valid, prepared[..., :3] / size if size else None)
+        return Encoded(tokens, valid)
+
+    def points(self, prepared: Array) -> Array:
+        return prepared[..., :3] / (self.config.object_size or 1)

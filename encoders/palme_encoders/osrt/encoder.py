@@ -95,12 +95,14 @@ class SlotEncoder(Encoder):
         return rows
 
     def __call__(self, prepared: Float[Array, "n slots features"]) -> Encoded:
-        osrt = self.config.osrt
-        positions = prepared[..., :3] - np.divide(osrt.centre, osrt.object_size)
+        positions = self.points(prepared)
         x = 2 * self.position(jnp.concatenate([positions / 2, waves(positions, _POSITION_WAVES)], -1))
         tokens = self.projector(jax.nn.gelu(x + 0.7 * self.features(prepared[..., 3:])))
         valid = prepared.any(-1).repeat(self.tokens_per_object, 1)
-        return Encoded(tokens.reshape(len(prepared), self.tokens, -1), valid, positions)
+        return Encoded(tokens.reshape(len(prepared), self.tokens, -1), valid)
+
+    def points(self, prepared: Array) -> Array:
+        return prepared[..., :3] - np.divide(self.config.osrt.centre, self.config.osrt.object_size)
 
 
 class MatchedSlotEncoder(SlotEncoder):
