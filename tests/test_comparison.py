@@ -34,7 +34,7 @@ class WantsRed:
 
     def score(self, sentence, phrases, rows):
         wanted = "." if sentence[-1].endswith("red object") else "red object"
-        return np.array([2 * p.endswith(wanted) + ("table" in p) - (p in (".", " Done.")) for p in phrases])
+        return np.array([3 * p.endswith(wanted) + ("table" in p) - (p in (".", " Done.")) for p in phrases])
 
 
 def test_saycan_takes_the_likeliest_skill_that_is_feasible():
