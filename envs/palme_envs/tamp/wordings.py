@@ -1,7 +1,7 @@
 """Goals in words.
 
 A split is "train", "paper" (one plain wording of each goal) or "loose" (to be padded with filler), all
-from wordings.toml; or "validation" or "test", from wordings_held_out.toml.
+from wordings.toml; or "validation" or "test", from wordings_held_out.toml. FREE holds whole sentences.
 """
 
 import functools
@@ -26,6 +26,7 @@ def _read(name: str) -> dict[str, Any]:
 
 
 TRAINING, HELD_OUT = _read("wordings.toml"), _read("wordings_held_out.toml")
+FREE = [(kind, text) for kind, texts in _read("wordings_free.toml").items() for text in texts]
 
 
 @functools.cache

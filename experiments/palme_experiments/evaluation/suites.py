@@ -91,6 +91,9 @@ SUITES = {
             ),
         },
     ),
+    "tamp-free": Suite(
+        "tamp", {"free-wordings": StillRow(partial(tamp_cases.freely_worded, DEFAULT_CUBES), "plan", 200)}
+    ),
     "push": _tasks("push", goals.FAMILIES, 50),
     "push-unseen-pairs": _tasks("push", (goals.TO_BLOCK, goals.BESIDE), 50, held_out=True),
     "push-upstream": _tasks("push-upstream", goals.FAMILIES, 50),

@@ -44,7 +44,20 @@ def planning(task: str, structures: str, cubes: Cubes, seed: int, split: str, al
     text = wordings.word_goal(
         scene.spoken(goal), Random(f"wording {seed}"), split if structures == "held-out" else structures
     )
+    return _plan_case(scene, goal, text)
 
+
+def freely_worded(cubes: Cubes, seed: int, split: str) -> Case:
+    """Each of the free sentences in turn, on four scenes in a row."""
+    kind, template = wordings.FREE[seed // 4 % len(wordings.FREE)]
+    scene, goal = draw_problem("p1" if kind == "grasp" else "p2", seed, cubes)
+    assert goal
+    return _plan_case(
+        scene, goal, wordings.fill(template, {"cube": goal.cube, "base": goal.onto or ""}, Random(seed))
+    )
+
+
+def _plan_case(scene: Scene, goal: Goal, text: str) -> Case:
     def fault(reply: Decision) -> str | None:
         if reply.plan.refusal:
             return "refused"
