@@ -169,6 +169,6 @@ def test_bad_requests():
         make(task="p9")
     with pytest.raises(TaskError, match="3 to 8"):
         make(cubes=9)
-    with make() as env, pytest.raises(TaskError, match="five finite"):
+    with make() as env, pytest.raises(TaskError, match="5 finite"):
         env.reset(seed=0)
         env.step(np.full(5, np.nan, "f"))

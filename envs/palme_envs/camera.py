@@ -15,6 +15,7 @@ class Camera:
     target: Point
     vertical_fov_degrees: float
     near: float = 0.3  # metres; nothing closer is drawn
+    far: float = 4.0
 
     @cached_property
     def _axes(self) -> list[list[float]]:

@@ -6,6 +6,7 @@ An action is five numbers in [-1, 1]: changes to the target's x, y, z and yaw, a
 
 import numpy as np
 
+ARM_ACTION = ("x", "y", "z", "yaw", "gripper")
 CONTROL_HZ = 10
 MAX_CHANGE = np.array([0.05, 0.05, 0.05, 0.3])  # metres and radians a step
 OPEN, CLOSE = 1.0, -1.0

@@ -9,6 +9,7 @@ Automaton = Mapping[str, Mapping[str, str]]
 NO_SKILL = "I have no skill for that"
 NO_SUCH_OBJECT = "there is no such object"
 DONE, REFUSE = "Done.", "I cannot: "
+YES, NO = "Yes.", "No."
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class Plan:
     refusal: str | None = None
     prompt: str | None = None
     confidence: float | None = None
+    after_failure: bool = False  # the planner holds that the last skill failed, and planned without it
+
+
+def was_successful(skill: str) -> str:
+    """The paper's failure question."""
+    return f"Was {skill} successful?"
 
 
 def print_ending(plan: Plan) -> str | None:

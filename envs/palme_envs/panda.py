@@ -9,9 +9,7 @@ import pybullet_data
 
 from palme_envs.simulation import Simulation, pybullet
 
-_ARM_JOINTS = list(range(7))
-_FINGERS = [9, 10]
-_GRASP_LINK = 11
+URDF = Path(pybullet_data.getDataPath(), "franka_panda", "panda.urdf")
 _TORQUES = [87, 87, 87, 87, 12, 12, 12]
 _FINGER_FORCE = 20.0
 _FINGER_SPEED = 0.2
@@ -40,16 +38,17 @@ def joint_angles(x: float, y: float, z: float, yaw: float) -> list[float]:
 
 
 class Panda:
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, urdf: Path = URDF, joints_before: int = 0) -> None:
         self._simulation = simulation
-        urdf = Path(pybullet_data.getDataPath(), "franka_panda", "panda.urdf")
+        joints = list(range(joints_before, joints_before + 12))
+        self._joints, self._fingers, self._grasp_link = joints[:7], joints[9:11], joints[11]
         self.body = simulation.loadURDF(str(urdf), useFixedBase=True)
         # The real fingers share one drive; without this a held object drifts sideways.
         gear = simulation.createConstraint(
             self.body,
-            _FINGERS[0],
+            self._fingers[0],
             self.body,
-            _FINGERS[1],
+            self._fingers[1],
             pybullet.JOINT_GEAR,
             (1, 0, 0),
             (0, 0, 0),
@@ -59,7 +58,7 @@ class Panda:
 
     def teleport(self, pose: np.ndarray, opening: float) -> None:
         angles = [*joint_angles(*pose), opening / 2, opening / 2]
-        for joint, angle in zip(_ARM_JOINTS + _FINGERS, angles, strict=True):
+        for joint, angle in zip(self._joints + self._fingers, angles, strict=True):
             self._simulation.resetJointState(self.body, joint, angle)
         self.drive_to(pose)
         self.drive_fingers(opening)
@@ -67,15 +66,15 @@ class Panda:
     def drive_to(self, pose: Iterable[float]) -> None:
         self._simulation.setJointMotorControlArray(
             self.body,
-            _ARM_JOINTS,
+            self._joints,
             pybullet.POSITION_CONTROL,
             joint_angles(*pose),
             forces=_TORQUES,
-            positionGains=[0.25] * len(_ARM_JOINTS),
+            positionGains=[0.25] * len(self._joints),
         )
 
     def drive_fingers(self, opening: float) -> None:
-        for finger in _FINGERS:
+        for finger in self._fingers:
             self._simulation.setJointMotorControl2(
                 self.body,
                 finger,
@@ -88,13 +87,13 @@ class Panda:
 
     def sense(self) -> list[float]:
         """The grasp point's x, y, z and yaw, and the gap between the fingers."""
-        link = self._simulation.getLinkState(self.body, _GRASP_LINK, computeForwardKinematics=True)
-        opening = sum(state[0] for state in self._simulation.getJointStates(self.body, _FINGERS))
+        link = self._simulation.getLinkState(self.body, self._grasp_link, computeForwardKinematics=True)
+        opening = sum(state[0] for state in self._simulation.getJointStates(self.body, self._fingers))
         return [*link[4], pybullet.getEulerFromQuaternion(link[5])[2], opening]
 
     def gripped_body(self) -> int | None:
         left, right = (
             {contact[2] for contact in self._simulation.getContactPoints(self.body, linkIndexA=finger)}
-            for finger in _FINGERS
+            for finger in self._fingers
         )
         return max(left & right, default=None)

@@ -8,6 +8,9 @@ from typing import Any
 import gymnasium
 
 from palme_envs.grammar import Plan, SkillGrammar
+from palme_envs.kitchen import grammar as kitchen_grammar
+from palme_envs.kitchen import oracle as kitchen_oracle
+from palme_envs.kitchen.skills import KitchenSkills
 from palme_envs.language_table import goals as table_goals
 from palme_envs.language_table import grammar as table_grammar
 from palme_envs.language_table import oracle as table_oracle
@@ -35,6 +38,8 @@ class Robot:
     one_skill: bool = False  # a goal is a single skill: no planner runs, and reaching it ends the episode
     referral_grammar: SkillGrammar | None = None  # for a model whose encoder numbers the objects
     feasible: Callable[[Mapping[str, Any], Sequence[str]], bool] | None = None  # from "state", for SayCan
+    stepwise: bool = False  # a model plans one step at a time, in the paper's dialogue
+    retries: int = 0  # by default, of a skill that the model says has failed
 
 
 def _language_table(steps: int | None) -> Robot:
@@ -68,6 +73,21 @@ ROBOTS = {
         feasible=oracle.feasible,
     ),
     "language-table": _language_table(STEPS_A_COMMAND),
+    "kitchen": Robot(
+        environment=functools.partial(gymnasium.make, "palme/Kitchen-v0", disable_env_checker=True),
+        tasks=("fetch", "drawer", "multi"),
+        action_size=8,
+        scripted_policy=KitchenSkills,
+        max_skills=64,
+        grammar=kitchen_grammar.GRAMMAR,
+        oracle=kitchen_oracle.plan,
+        oracle_inputs=kitchen_oracle.INPUTS,
+        frames_on_demand=True,
+        history=16,
+        feasible=kitchen_oracle.feasible,
+        stepwise=True,
+        retries=1,
+    ),
     "push": _PUSH,
     "push-upstream": replace(_PUSH, environment=make_upstream, oracle=None, frames_on_demand=False),
 }

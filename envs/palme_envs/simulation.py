@@ -36,7 +36,6 @@ class Light(NamedTuple):
 
 
 _DAYLIGHT = Light((1.0, 0.5, 2.5), 0.55, 0.45)
-_FAR = 4.0
 Window = tuple[int, int, int, int]  # left, top, width and height, in pixels
 
 
@@ -51,6 +50,15 @@ class Picture(NamedTuple):
         for number, body in enumerate(bodies, 1):
             masks[self.bodies == body] = number
         return masks
+
+    def over(self, background: "Picture") -> "Picture":
+        """Both in one picture, in which only this one's bodies are named."""
+        in_front = (self.bodies >= 0) & (self.depth < background.depth)
+        return Picture(
+            np.where(in_front[..., None], self.rgb, background.rgb),
+            np.where(in_front, self.depth, background.depth),
+            np.where(in_front, self.bodies, -1),
+        )
 
 
 def _call(close: weakref.finalize, client: int, function: Any, *arguments: Any, **options: Any) -> Any:
@@ -82,11 +90,11 @@ class Simulation:
             pixel = camera.near / camera.focal_length(size[1])
             x, y = (left - size[0] / 2) * pixel, (size[1] / 2 - top) * pixel
             lens = pybullet.computeProjectionMatrix(
-                x, x + width * pixel, y - height * pixel, y, camera.near, _FAR
+                x, x + width * pixel, y - height * pixel, y, camera.near, camera.far
             )
         else:
             lens = pybullet.computeProjectionMatrixFOV(
-                camera.vertical_fov_degrees, width / height, camera.near, _FAR
+                camera.vertical_fov_degrees, width / height, camera.near, camera.far
             )
         _, _, rgba, depth, bodies = self.getCameraImage(
             width,

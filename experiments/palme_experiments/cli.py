@@ -41,14 +41,17 @@ def run(
     cubes: int | None = None,
     alike: bool = False,
     disturb: bool = False,
+    retries: int | None = None,
+    interactive: bool = False,
     video: Path | None = None,
     json: bool = False,
 ) -> None:
     """Run one closed-loop episode.
 
     Args:
-        env: tamp, language-table, push (its policy alone), or module:name of your own Robot.
+        env: tamp, language-table, kitchen, push (its policy alone), or module:name of your own Robot.
         task: For tamp, p1 (grasp) or p2 (stack). For language-table, closest, sort, group or line.
+            For kitchen, fetch, drawer or multi.
         goal: A goal in your own words, in place of a task.
         model: A bundled model, a folder or a Hugging Face id.
         planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
@@ -56,28 +59,36 @@ def run(
         seed: Chooses the scene.
         cubes: For tamp, 3 to 8; by default 3 to 5.
         alike: For tamp, cubes share colours, so the model needs referrals.
-        disturb: A person moves a cube or block in mid-episode.
+        disturb: A person interferes in mid-episode. In the kitchen, one grip or drive in five fails too.
+        retries: How often a skill is tried again if the model says it failed; by default 1 in the kitchen.
+        interactive: Type goals, and between skills corrections.
         video: An .mp4 file to write.
         json: Print one JSON object.
     """
-    from palme_experiments.episodes import run_episode
+    from palme_experiments.episodes import run_episode, typed_goal
     from palme_experiments.video import check_video_path, write_video
     from palme_policies import Agent
     from palme_policies.loading import load_robot
 
-    if task is not None and goal is not None:
-        raise InputError("Give --task or --goal, not both.")
+    in_own_words = goal is not None or interactive
+    if task is not None and in_own_words:
+        raise InputError("Give --task, or your own goals with --goal or --interactive, not both.")
     if seed < 0:
         raise InputError(f"The seed must not be negative, and is {seed}.")
     if video:
         check_video_path(video)
-    options: dict[str, Any] = {"task": "free" if goal is not None else task or load_robot(env).tasks[0]}
+    options: dict[str, Any] = {"task": "free" if in_own_words else task or load_robot(env).tasks[0]}
     options |= {name: True for name, given in (("disturb", disturb), ("alike", alike)) if given}
     options |= {} if cubes is None else {"cubes": cubes}
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
-        agent = Agent.load(env, model, planner, policy)
-        episode = run_episode(agent, env, options, seed, goal or "", lambda line: print(line, flush=True))
-        success = episode.success if goal is None else None  # nothing can check a goal in free words
+        agent = Agent.load(env, model, planner, policy, retries=retries)
+        if interactive and not (goal := goal or typed_goal(True)):
+            raise InputError("No goal was typed.")
+        listen = typed_goal if interactive else lambda ended: ""
+        episode = run_episode(
+            agent, env, options, seed, goal or "", lambda line: print(line, flush=True), listen
+        )
+        success = None if in_own_words else episode.success  # nothing can check a goal in free words
         print(
             {True: "Success.", False: f"Failure: {episode.cause}.", None: f"Ended: {agent.ending}."}[success]
         )
@@ -105,6 +116,7 @@ def evaluate(
     seed: int = 0,
     disturb: bool = False,
     open_loop: bool = False,
+    retries: int | None = None,
     baselines: bool = False,
     rows: tuple[str, ...] = (),
     data: tuple[str, ...] = (),
@@ -118,16 +130,17 @@ def evaluate(
     """Evaluate a planner on a suite, and keep a record of every episode.
 
     Args:
-        suite: tamp, tamp-6, tamp-8, tamp-alike, tamp-language, push, push-unseen-pairs, push-upstream,
-            language-table, language-table-reworded, language-table-questions, module:name of a Robot,
-            or with --data captions, vqa or text.
+        suite: tamp, tamp-6, tamp-8, tamp-alike, tamp-language, tamp-free, push, push-unseen-pairs,
+            push-upstream, language-table, language-table-reworded, language-table-questions, kitchen,
+            kitchen-reworded, module:name of a Robot, or with --data captions, vqa or text.
         model: A bundled model, a folder or a Hugging Face id.
         planner: model, blind, oracle, saycan, random, noop, none (no planner) or module:name.
         policy: scripted, push, a folder or module:name; by default push for Language-Table.
         episodes: For each row; by default the suite's own number.
         seed: Each seed has scenes of its own.
-        disturb: A person moves a cube or block in mid-episode. Executed rows only.
+        disturb: A person interferes, and in the kitchen skills fail too. Executed rows only.
         open_loop: Run the first plan to its end without looking again. Executed rows only.
+        retries: How often a skill is tried again if the model says it failed; by default 1 in the kitchen.
         baselines: Also evaluate the no-image, oracle and no-op planners.
         rows: Only these rows.
         data: Files or folders for captions, vqa or text. Each file is a row.
@@ -153,7 +166,9 @@ def evaluate(
         "data": data,
         "disturb": disturb,
     }
-    job = Job.read(parts | scenes | {"replan": not open_loop, "blame": not skip_blame}, "eval")
+    job = Job.read(
+        parts | scenes | {"replan": not open_loop, "retries": retries, "blame": not skip_blame}, "eval"
+    )
     with contextlib.redirect_stdout(sys.stderr):
         if baselines:
             out = out or new_folder("eval")
@@ -199,7 +214,8 @@ def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None 
 
     Args:
         recipe: tamp-quick, small, small-tamp, push, osrt, smolvlm, a TOML file, or one encoder's: tamp-state,
-            tamp-vit, tamp-token-learner, tamp-object-vit, tamp-osrt or tamp-text.
+            tamp-vit, tamp-token-learner, tamp-object-vit, tamp-osrt, tamp-text, tamp-state-smollm2 or
+            tamp-state-random.
         out: A new folder, or one that holds this run. --model, or for push --policy, accepts it afterwards.
         steps: Stop after this step. The learning rate still follows the recipe's schedule.
         seed: Replaces the recipe's.
@@ -279,7 +295,8 @@ def ask(
     import palme
     from palme.features import towers
     from palme.sentences import PLACEHOLDER
-    from palme_policies.prompts import ANSWER, Exchange, Form, canonical
+    from palme_policies.interfaces import canonical
+    from palme_policies.prompts import ANSWER, Exchange, Form
 
     if not text.strip():
         raise InputError("The question is empty.")

@@ -43,9 +43,9 @@ def _caption(episode: Episode, scene: np.ndarray, actions_taken: int) -> Image.I
         wrapped = "\n".join(textwrap.wrap(text, columns, max_lines=lines, placeholder=" ..."))
         draw.text((x, y), wrapped, colour, _font(size))
 
-    long_goal = len(episode.goal) > 70
-    write(12, 6 if long_goal else 12, f"Goal: {episode.goal}", 15 if long_goal else 20, _TEXT, 105, 2)
     decisions = [decision for decision in episode.decisions if decision.at <= actions_taken]
+    goal = (decisions[-1].goal if decisions else None) or episode.goal
+    write(12, 6 if len(goal) > 70 else 12, f"Goal: {goal}", 15 if len(goal) > 70 else 20, _TEXT, 105, 2)
     if decisions:
         decision = decisions[-1]
         ended = actions_taken == len(episode.actions)

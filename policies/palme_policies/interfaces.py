@@ -40,6 +40,11 @@ class Policy(Protocol):
         """The next action, or None once the skill has ended."""
 
 
+def canonical(text: str) -> str:
+    """Letter case, spacing and final punctuation never change what is asked."""
+    return " ".join(text.casefold().split()).rstrip(" .!?")
+
+
 def declared(observation: Observation, reader: Planner | Policy | Pusher) -> dict[str, Any]:
     if missing := [key for key in reader.inputs if key not in observation]:
         raise InputError(

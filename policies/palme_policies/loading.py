@@ -72,12 +72,14 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
     loaded = palme.load(model)
     if name == "saycan":
         if robot.feasible is None:
-            raise InputError("The planner 'saycan' needs the environment's affordances, which tamp has.")
-        return SayCan(loaded, robot.grammar, robot.feasible, robot.max_skills)
+            raise InputError(
+                "The planner 'saycan' needs the environment's affordances, which tamp and kitchen have."
+            )
+        return SayCan(loaded, robot.grammar, robot.feasible, robot.max_skills, robot.history * robot.stepwise)
     grammar = robot.referral_grammar if Senses(loaded).referrals else robot.grammar
     if grammar is None:
         raise InputError(f"The model {str(model)!r} plans with referrals, and this environment has none.")
-    return ModelPlanner(loaded, grammar, name == "blind", rows, robot.history)
+    return ModelPlanner(loaded, grammar, name == "blind", rows, robot.history, robot.stepwise)
 
 
 def default_policy(robot: Robot, planner: str) -> str:

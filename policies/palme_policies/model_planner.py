@@ -7,8 +7,8 @@ from typing import Any
 from palme import InputError, Model
 from palme_encoders.encoder import Special
 from palme_envs.grammar import Plan, SkillGrammar
-from palme_policies.interfaces import Observation, Query
-from palme_policies.prompts import Exchange, Form, canonical
+from palme_policies.interfaces import Observation, Query, canonical
+from palme_policies.prompts import Exchange, Form, without_repeats
 from palme_policies.senses import Senses
 
 _MAX_TOKENS = 128
@@ -18,11 +18,21 @@ class ModelPlanner:
     """Decodes under the skill grammar, which knows the vocabulary and nothing of the scene."""
 
     def __init__(
-        self, model: Model, grammar: SkillGrammar, blind: bool = False, rows: int = 1, history: int = 2
+        self,
+        model: Model,
+        grammar: SkillGrammar,
+        blind: bool = False,
+        rows: int = 1,
+        history: int = 2,
+        stepwise: bool = False,
     ) -> None:
         """`rows` pads every batch to one shape. The model is told its last `history` skills."""
         self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
-        self._senses, self._form = Senses(None if blind else model), Form.of(model)
+        self._senses, self._question_form = Senses(None if blind else model), Form.of(model)
+        self._stepwise, self._form = (
+            stepwise,
+            self._question_form.stepwise() if stepwise else self._question_form,
+        )
         self.inputs, self.referrals = self._senses.inputs, self._senses.referrals
         self.show([])
 
@@ -53,7 +63,12 @@ class ModelPlanner:
         return plans
 
     def answer_batch(self, queries: Sequence[Query]) -> list[str]:
-        sentences = [self._sentence(query) for query in queries]
+        sentences = [
+            self._question_form.prompt(self._senses(q.observation), self._asked(q))
+            if self._stepwise
+            else self._sentence(q)
+            for q in queries
+        ]
         return [
             reply.text.strip() for reply in self.model.generate_batch(sentences, _MAX_TOKENS, rows=self._rows)
         ]
@@ -61,9 +76,8 @@ class ModelPlanner:
     def _asked(self, query: Query) -> Exchange:
         if not canonical(query.goal):
             raise InputError('The goal is empty. Set observation["instruction"], or give --goal.')
-        return Exchange(
-            canonical(query.goal), history=query.history[max(0, len(query.history) - self._history) :]
-        )
+        history = without_repeats(query.history) if self._stepwise else query.history
+        return Exchange(canonical(query.goal), history=history[max(0, len(history) - self._history) :])
 
     def _sentence(self, query: Query) -> list[Any]:
         whole = self._form.prompt(self._senses(query.observation), self._asked(query), self._shots)

@@ -1,9 +1,12 @@
 """Planners that need no model."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from random import Random
+from typing import Any
 
-from palme_envs.grammar import Plan, SkillGrammar
+from palme_envs.grammar import Plan, SkillGrammar, was_successful
 from palme_policies.interfaces import Observation, Planner, Query
 
 
@@ -54,8 +57,20 @@ class RandomPlanner:
                 return plan
 
 
-def plan_all(planner: Planner, queries: Sequence[Query]) -> list[Plan]:
-    """In one batch, where the planner can."""
+def plan_all(planner: Planner, queries: Sequence[Query], checks: bool = False) -> list[Plan]:
+    """In one batch, where the planner can. With `checks` it is first asked whether each last skill worked."""
+    failed = _failed(planner, queries) if checks else set()
+    queries = [q._replace(history=q.history[:-1]) if i in failed else q for i, q in enumerate(queries)]
     if hasattr(planner, "plan_batch"):
-        return planner.plan_batch(queries)
-    return [planner.plan(*query) for query in queries]
+        plans = planner.plan_batch(queries)
+    else:
+        plans = [planner.plan(*query) for query in queries]
+    return [replace(plan, after_failure=True) if i in failed else plan for i, plan in enumerate(plans)]
+
+
+def _failed(planner: Any, queries: Sequence[Query]) -> set[int]:
+    asked = {
+        i: Query(was_successful(q.history[-1]), q.observation) for i, q in enumerate(queries) if q.history
+    }
+    answers = planner.answer_batch(list(asked.values())) if asked else []
+    return {index for index, answer in zip(asked, answers, strict=True) if re.match(r"(?i)no\b", answer)}

@@ -20,9 +20,9 @@ class Exchange(NamedTuple):
 Shot = tuple[Sequence[Any], Exchange]  # a solved example, after its observations
 
 
-def canonical(text: str) -> str:
-    """Letter case, spacing and final punctuation never change what is asked."""
-    return " ".join(text.casefold().split()).rstrip(" .!?")
+def without_repeats(history: Sequence[str]) -> list[str]:
+    """Each skill where it last came, so that no number of retries makes a history long."""
+    return list(dict.fromkeys(reversed(history)))[::-1]
 
 
 def _so_far(history: Sequence[str]) -> str:
@@ -35,6 +35,10 @@ class Form:
     @staticmethod
     def of(model: Model | None) -> "Form":
         return ChatForm(model) if model and model.tokenizer.chats else Form()
+
+    def stepwise(self) -> "Form":
+        """The form in which a plan is asked for one step at a time."""
+        return DialogueForm()
 
     def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
         return [*self.fixed(shots), *self._prefix(observations), self._question(asked) + ANSWER]
@@ -59,11 +63,29 @@ class Form:
         return f" {_so_far(asked.history)}Q: {asked.text}"
 
 
+class DialogueForm(Form):
+    """`Human: <text> Robot: <skills>. I see <observation>. <next skill>`"""
+
+    def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
+        history = f" {', '.join(asked.history)}." if asked.history else ""
+        seen = self._prefix(observations)[1:-1] or ["nothing"]
+        return [*self.fixed(shots), f"Human: {asked.text} Robot:{history} I see ", *seen, "."]
+
+    def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
+        """Of the first exchange alone: the observation comes last, so no other can share it."""
+        exchange = next(iter(exchanges))
+        *prefix, stop = self.prompt(observations, exchange)
+        return Example(prefix, [Pair(stop, f" {exchange.answer}")])
+
+
 class ChatForm(Form):
     """The user's turn is the observations and the text."""
 
     def __init__(self, model: Model) -> None:
         self._chat = model.chat
+
+    def stepwise(self) -> Form:
+        return self
 
     def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
         turns: list[Any] = []

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from palme import Model
 from palme_envs.grammar import Plan, SkillGrammar
-from palme_policies.interfaces import Observation
-from palme_policies.prompts import Exchange, Form, canonical
+from palme_policies.interfaces import Observation, canonical
+from palme_policies.prompts import Exchange, Form, without_repeats
 
 _ROWS = 8
 
@@ -24,13 +24,16 @@ class SayCan:
         grammar: SkillGrammar,
         feasible: Callable[[Observation, Sequence[str]], bool],
         max_skills: int,
+        dialogue: int = 0,
     ) -> None:
+        """With `dialogue`, it is asked for one step after that many of its last ones."""
         self.model, self._grammar, self._feasible, self._max_skills = model, grammar, feasible, max_skills
-        self._form = Form.of(model)
+        self._dialogue, self._form = dialogue, Form.of(model).stepwise() if dialogue else Form.of(model)
 
     def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
-        prompt, automaton = self._form.prompt([], Exchange(canonical(goal))), self._grammar.automaton
-        text, state = self._replayed(history)
+        told = without_repeats(history)[-self._dialogue :] if self._dialogue else []
+        prompt = self._form.prompt([], Exchange(canonical(goal), history=told))
+        automaton, (text, state) = self._grammar.automaton, self._replayed(() if self._dialogue else history)
         done = len(self._grammar.parse(text).skills) if text else 0
         remaining: tuple[str, ...] = ()
         while automaton[state] and len(remaining) < self._max_skills:

@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from palme_envs.arm_world import command_arm, read_action
 from palme_envs.camera import Camera
-from palme_envs.effector import CONTROL_HZ, MAX_CHANGE
+from palme_envs.effector import ARM_ACTION, CONTROL_HZ
 from palme_envs.errors import TaskError
 from palme_envs.instructions import InstructionSpace
-from palme_envs.panda import FULL_OPENING
 from palme_envs.simulation import Simulation
 from palme_envs.tamp import problems
 from palme_envs.tamp.disturbance import Disturbance
@@ -20,7 +20,7 @@ from palme_envs.tamp.scene import CAMERA, FRAME_SIZE, HOME, MAX_CUBES, STATE_FEA
 from palme_envs.tamp.stage import shared_stage
 from palme_envs.tamp.views import VIEW_KEYS, sensor_spaces
 from palme_envs.tamp.wordings import word_goal
-from palme_envs.tamp.world import PHYSICS_HZ, World
+from palme_envs.tamp.world import World
 
 _REACH = np.array([[0.28, -0.4, 0.01, -1.6], [0.74, 0.4, 0.45, 1.6]])
 _MAX_STEPS = 1000
@@ -88,14 +88,9 @@ class TampEnv(gymnasium.Env[Observation, np.ndarray]):
         return self._observe(), {"success": False}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        action = np.asarray(action, np.float64)
-        if action.shape != (5,) or not np.isfinite(action).all():
-            raise TaskError(f"An action is five finite numbers (x, y, z, yaw, gripper), not {action}.")
         start = self._target
-        self._target = np.clip(start + np.clip(action[:4], -1, 1) * MAX_CHANGE, *_REACH)
-        if action[4]:
-            self._world.arm.drive_fingers(FULL_OPENING if action[4] > 0 else 0.0)
-        self._world.move_arm(start, self._target, PHYSICS_HZ // CONTROL_HZ)
+        self._target = command_arm(self._world.arm, start, read_action(action, ARM_ACTION), _REACH)
+        self._world.move_arm(start, self._target)
         self._scene = self._world.scene()
         self._steps += 1
         # Success needs the hand raised, so that a grasp has lifted its cube and a stack stands by itself.

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple
 
+from palme_envs.grammar import NO, YES, was_successful
+from palme_envs.tamp.grammar import print_skill, refer
 from palme_envs.tamp.logic import TABLE, Skill
 from palme_envs.tamp.scene import COLOURS, Y_RANGE, Cube, Scene
 
@@ -89,6 +91,20 @@ def locate(scene: Scene, random: Random, yes: bool) -> Question | None:
     else:
         answer = "held" if name == layout.held else "nowhere"
     return Question(f"Where is {name}?", f"{answer}.")
+
+
+def failure(scene: Scene, random: Random, referrals: Mapping[str, str]) -> Question:
+    """What an agent with retries asks. Placing has worked if the hand is empty and the base is covered."""
+    layout, yes = scene.layout, random.random() < 0.5
+    worked = {Skill("grasp", name): name == scene.held for name in layout.names}
+    worked |= {
+        Skill("place", name): not scene.held and bool(layout.above(name))
+        for name in layout.names
+        if name != scene.held
+    }
+    worked[Skill("place", TABLE)] = not scene.held
+    skill = random.choice([skill for skill in worked if worked[skill] == yes] or list(worked))
+    return Question(was_successful(refer(print_skill(skill), referrals)), YES if worked[skill] else NO)
 
 
 # Each gives a question whose answer is `yes` (where it has such an answer), or None if the scene has none.

@@ -4,26 +4,20 @@ A skill never clears an obstacle: asked for something infeasible, it goes home a
 """
 
 import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator
 from random import Random
-from typing import Any
 
 import numpy as np
 
 from palme_envs.effector import CLOSE, OPEN, move_toward
+from palme_envs.motions import ArmSkills, Motion
 from palme_envs.tamp.grammar import parse_skill
 from palme_envs.tamp.logic import TABLE, Skill
 from palme_envs.tamp.scene import HOME, X_RANGE, Y_RANGE, Cube, Scene, clearance
 
-_TRAVEL_HEIGHT = HOME[2]
 _HAND_HALF_LENGTH, _HAND_HALF_WIDTH = 0.105, 0.035  # along and across the line of the fingers
 _HAND_ABOVE_GRASP = 0.03
-_SETTLED = 0.002
-_MAX_SETTLING_STEPS = 5
-_FINGER_STEPS = 2
 _DROP = 0.001
-
-Motion = Iterator[np.ndarray]
 
 
 def _hand_room(x: float, y: float, z: float, yaw: float, others: list[Cube]) -> float:
@@ -50,20 +44,14 @@ def _free_spot(cube: Cube, others: list[Cube]) -> Cube:
     return max(spots, key=lambda spot: min(0.01, clearance([spot], others)))
 
 
-class ScriptedSkills:
+class ScriptedSkills(ArmSkills):
     inputs = ("state", "effector", "effector_target")
 
     def __init__(self) -> None:
-        self._motion: Motion = iter(())
-        self._observation: Mapping[str, Any] = {}
+        super().__init__(HOME)
 
     def start(self, skill: str) -> None:
         self._motion = self._run(parse_skill(skill))
-
-    def act(self, observation: Mapping[str, Any]) -> np.ndarray | None:
-        """The next action, or None once the skill has ended."""
-        self._observation = observation
-        return next(self._motion, None)
 
     @property
     def _scene(self) -> Scene:
@@ -72,11 +60,8 @@ class ScriptedSkills:
     def _run(self, skill: Skill) -> Motion:
         pose = yield from self._approach(self._scene.resolved(skill))
         if pose is not None:
-            yield from self._move(pose + np.array([0, 0, 0.02, 0]))
-            yield from self._move(pose, speed=0.4, settle=True)
-            for _ in range(_FINGER_STEPS):
-                yield move_toward(pose, pose, CLOSE if skill.verb == "grasp" else OPEN)
-            yield from self._move(_overhead(pose))
+            yield from self._lower(pose, CLOSE if skill.verb == "grasp" else OPEN)
+            yield from self._move(self._overhead(pose))
         if not self._scene.held:
             yield move_toward(HOME, HOME, OPEN)
         yield from self._move(HOME, settle=True)
@@ -87,7 +72,7 @@ class ScriptedSkills:
             pose = self._working_pose(skill)
             if pose is None:
                 return None
-            yield from self._move(_overhead(pose))
+            yield from self._move(self._overhead(pose))
         return pose
 
     def _working_pose(self, skill: Skill) -> np.ndarray | None:
@@ -103,21 +88,3 @@ class ScriptedSkills:
         pose = _hand_pose(placed, [0.0, 0.4, -0.4, 0.8, -0.8, 1.2, -1.2, math.pi / 2], others)
         pose[2] += self._observation["effector"][2] - held.z + _DROP
         return pose
-
-    def _move(self, pose: np.ndarray, speed: float = 1.0, settle: bool = False) -> Motion:
-        # The arm clips its target to its reach, so a target that stops moving has arrived too.
-        previous = np.full(4, np.inf)
-        while (
-            min(np.abs((target := self._observation["effector_target"]) - p).max() for p in (pose, previous))
-            > 1e-4
-        ):
-            previous = target
-            yield move_toward(target, pose, 0.0, speed)
-        for _ in range(_MAX_SETTLING_STEPS if settle else 0):
-            if np.abs(self._observation["effector"][:3] - pose[:3]).max() < _SETTLED:
-                return
-            yield move_toward(pose, pose, 0.0)
-
-
-def _overhead(pose: np.ndarray) -> np.ndarray:
-    return np.array([pose[0], pose[1], _TRAVEL_HEIGHT, pose[3]])

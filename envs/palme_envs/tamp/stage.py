@@ -39,12 +39,10 @@ class Stage:
         if "rgb" in keys or "masks" in keys:
             with self._placed(scene) as bodies:
                 cubes = self._cubes.photograph(CAMERA, self._frame_size)
-            background = self._background(scene[scene.held].size if scene.held else FULL_OPENING)
-            in_front = (cubes.bodies >= 0) & (cubes.depth < background.depth)
-            sensed["rgb"] = background.rgb.copy()
-            sensed["rgb"][in_front] = cubes.rgb[in_front]
+            picture = cubes.over(self._background(scene[scene.held].size if scene.held else FULL_OPENING))
+            sensed["rgb"] = picture.rgb
             if "masks" in keys:
-                sensed["masks"] = cubes.masks(bodies) * in_front
+                sensed["masks"] = picture.masks(bodies)
         return {key: sensed[key] for key in keys if key in sensed}
 
     def views(self, scene: Scene, cameras: Sequence[Camera]) -> dict[str, np.ndarray]:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from palme_envs.arm_world import DENSITY, TICKS, add_fixed_box, begin, face_yaw
 from palme_envs.panda import FULL_OPENING, Panda
 from palme_envs.simulation import Simulation, pybullet
 from palme_envs.tamp.scene import COLOURS, HOME, Cube, Scene
 
-PHYSICS_HZ = 120
 _TABLE_HALF_EXTENTS, _TABLE_CENTRE = (0.9, 0.9, 0.02), (0.1, 0.0, -0.02)
-_TABLE_COLOUR = (0.52, 0.44, 0.36, 1.0)
-_DENSITY = 700.0  # kg per cubic metre: wood
+_TABLE_COLOUR = (0.52, 0.44, 0.36)
 
 
 def cube_look(simulation: Simulation, cube: Cube) -> int:
@@ -23,20 +22,10 @@ def cube_pose(cube: Cube) -> tuple[tuple[float, ...], tuple[float, ...]]:
 
 
 class World:
-    """Built from nothing for each episode: contact caches that outlive a reset make runs diverge."""
-
     def __init__(self, simulation: Simulation, scene: Scene) -> None:
         self._simulation = simulation
-        simulation.resetSimulation()
-        simulation.setGravity(0, 0, -9.81)
-        simulation.setPhysicsEngineParameter(fixedTimeStep=1 / PHYSICS_HZ, deterministicOverlappingPairs=1)
-        shape = simulation.createCollisionShape(pybullet.GEOM_BOX, halfExtents=_TABLE_HALF_EXTENTS)
-        look = simulation.createVisualShape(
-            pybullet.GEOM_BOX, halfExtents=_TABLE_HALF_EXTENTS, rgbaColor=_TABLE_COLOUR
-        )
-        simulation.changeDynamics(
-            simulation.createMultiBody(0, shape, look, _TABLE_CENTRE), -1, lateralFriction=1
-        )
+        begin(simulation)
+        add_fixed_box(simulation, _TABLE_HALF_EXTENTS, _TABLE_CENTRE, _TABLE_COLOUR)
         self.arm = Panda(simulation)
         self.arm.teleport(HOME, FULL_OPENING)
         self._cubes = {self._add(cube): cube for cube in scene.cubes}
@@ -46,13 +35,13 @@ class World:
         simulation = self._simulation
         shape = simulation.createCollisionShape(pybullet.GEOM_BOX, halfExtents=[cube.size / 2] * 3)
         body = simulation.createMultiBody(
-            _DENSITY * cube.size**3, shape, cube_look(simulation, cube), *cube_pose(cube)
+            DENSITY * cube.size**3, shape, cube_look(simulation, cube), *cube_pose(cube)
         )
         simulation.changeDynamics(body, -1, lateralFriction=1.0, frictionAnchor=1)
         return body
 
-    def move_arm(self, start: np.ndarray, end: np.ndarray, ticks: int) -> None:
-        for pose in np.linspace(start, end, ticks + 1)[1:].tolist():
+    def move_arm(self, start: np.ndarray, end: np.ndarray) -> None:
+        for pose in np.linspace(start, end, TICKS + 1)[1:].tolist():
             self.arm.drive_to(pose)
             self._simulation.stepSimulation()
 
@@ -64,13 +53,6 @@ class World:
         cubes = []
         for body, cube in self._cubes.items():
             (x, y, z), orientation = self._simulation.getBasePositionAndOrientation(body)
-            cubes.append(Cube(cube.name, x, y, z, _face_yaw(orientation), cube.size))
+            cubes.append(Cube(cube.name, x, y, z, face_yaw(orientation), cube.size))
         gripped = self.arm.gripped_body()
         return Scene(tuple(cubes), self._cubes[gripped].name if gripped in self._cubes else None)
-
-
-def _face_yaw(orientation: tuple[float, ...]) -> float:
-    """The heading of a side face, within ±45°, whichever face the cube has fallen on."""
-    axes = np.reshape(pybullet.getMatrixFromQuaternion(orientation), (3, 3)).T
-    x, y, _ = axes[np.abs(axes[:, 2]).argmin()]
-    return float((np.arctan2(y, x) + np.pi / 4) % (np.pi / 2) - np.pi / 4)

@@ -1,12 +1,13 @@
 """Which part made an episode fail: the first whose replacement by the oracle's mends it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from palme_envs.grammar import Plan
 from palme_envs.robots import Robot
 from palme_experiments.evaluation.episode import Episode
 from palme_experiments.evaluation.rollout import Trial, run_trials
-from palme_policies import Agent, Planner, Policy
+from palme_policies import Agent, Planner, Query
 from palme_policies.interfaces import Observation, declared
 from palme_policies.loading import load_planner
 
@@ -35,18 +36,25 @@ class OracleStop:
         self._must_fall_below = len(right.skills) if differs else None
         return right if not own.skills and not own.refusal and self._all_helped else own
 
+    def answer_batch(self, queries: Sequence[Query]) -> list[str]:
+        planner: Any = self._planner
+        return planner.answer_batch(
+            [q._replace(observation=declared(q.observation, planner)) for q in queries]
+        )
 
-def _swaps(planner: Planner, policy: Policy, robot: Robot, replan: bool) -> Iterator[tuple[str, Agent]]:
+
+def _swaps(failed: Agent, robot: Robot, replan: bool) -> Iterator[tuple[str, Agent]]:
+    planner, policy, retries = failed.planner, failed.policy, failed.retries
     if robot.oracle:
         oracle = load_planner("oracle", robot)
         if replan:
-            yield "stop", Agent(OracleStop(planner, oracle), policy, robot)
+            yield "stop", Agent(OracleStop(planner, oracle), policy, robot, retries=retries)
         yield "planner", Agent(oracle, policy, robot)
-    yield "policy", Agent(planner, robot.scripted_policy(), robot, replan)
+    yield "policy", Agent(planner, robot.scripted_policy(), robot, replan, retries)
 
 
 def blame(failed: Trial, robot: Robot, replan: bool) -> str:
-    for part, agent in _swaps(failed.agent.planner, failed.agent.policy, robot, replan):
+    for part, agent in _swaps(failed.agent, robot, replan):
         rerun = Episode(seed=failed.episode.seed, goal=failed.episode.goal)
         run_trials([Trial(failed.environment, agent, rerun)])
         if rerun.success:

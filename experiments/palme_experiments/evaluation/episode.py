@@ -27,6 +27,7 @@ class Decision(_Record):
     frame: bytes | None = None  # what the camera saw, as PNG
     plan: Plan = Plan()
     answer: str | None = None  # to a question
+    goal: str | None = None  # where it is no longer the episode's first
 
     @property
     def reply(self) -> str:

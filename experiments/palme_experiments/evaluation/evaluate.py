@@ -63,7 +63,8 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
         rows = _seeds_by_row(job, suite, parts)
         folder = folder or new_folder("eval")
         versions = {name: metadata.version(name) for name in _PACKAGES}
-        identity = job.model_dump() | {
+        settings = job.model_dump() | {"retries": parts.retries}
+        identity = settings | {
             "model_hash": parts.model_hash,
             "versions": versions,
             "code": _plug_in_code(job) | {"policy": parts.policy_hash} | _file_contents(suite),
@@ -71,7 +72,7 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
         with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl"):
             _run_missing(pool, workers, job, rows, folder)
             results = Results(
-                **job.model_dump(),
+                **settings,
                 inputs=parts.inputs,
                 policy_inputs=parts.policy_inputs,
                 model_hash=parts.model_hash,
@@ -182,7 +183,11 @@ def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) 
                 results.append(
                     evaluate(
                         job.model_copy(
-                            update={"planner": planner, "shots": job.shots * (planner == "blind")}
+                            update={
+                                "planner": planner,
+                                "shots": job.shots * (planner == "blind"),
+                                "retries": 0,
+                            }
                         ),
                         folder / planner,
                         workers,

@@ -20,6 +20,7 @@ class Job(Settings):
     seed: pydantic.NonNegativeInt = 0
     disturb: bool = False
     replan: bool = True
+    retries: pydantic.NonNegativeInt | None = None  # of a skill; by default the robot's number
     blame: bool = True
     split: Literal["test", "validation"] = "test"
     only: tuple[str, ...] = ()  # names of rows
@@ -72,6 +73,7 @@ class Results(Job):
             }.get(planner, planner)
         ]
         parts += [f"{self.shots} shots"] * bool(self.shots)
+        parts += ["with retry"] * bool(self.retries)
         parts += [f"policy {policy}"] * (policy != "scripted") + ["first plan only"] * (not self.replan)
         return ", ".join(parts)
 

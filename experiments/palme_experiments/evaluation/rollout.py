@@ -12,7 +12,6 @@ from palme_envs.grammar import Plan
 from palme_envs.robots import Robot
 from palme_experiments.evaluation.episode import Decision, Episode, digest, png
 from palme_policies import Agent, Query
-from palme_policies.planners import plan_all
 
 MAX_ACTIONS = 5000  # ends an episode whose policy never finishes its skill
 Rollout = Generator[Query, Plan, None]
@@ -32,6 +31,8 @@ class Trial:
     agent: Agent
     episode: Episode  # filled in as it runs; a goal that is already set replaces the environment's
     report: Callable[[str], None] = lambda line: None
+    # Asked between skills, and told whether the agent has ended. It gives a new goal, or "" to go on.
+    listen: Callable[[bool], str] = lambda ended: ""
 
     def rollout(self) -> Rollout:
         """Yields each query for the planner, and is sent the plan."""
@@ -40,12 +41,19 @@ class Trial:
         episode.goal = episode.goal or observation["instruction"]
         self.report(f"Goal: {episode.goal}")
         agent.reset()
-        stopped = False
-        while not (agent.done or stopped):
-            observation = {**observation, "instruction": episode.goal}
+        stopped, goal, most_actions = False, episode.goal, MAX_ACTIONS
+        while not stopped:
+            observation = {**observation, "instruction": goal}
             action = agent.move(observation)
             if action is None:
-                yield from self._decide(observation)
+                if agent.plan and (new_goal := self.listen(agent.done)):
+                    goal, most_actions = new_goal, len(episode.actions) + MAX_ACTIONS
+                    agent.begin(goal)
+                    self.report(f"Goal: {goal}")
+                elif agent.done:
+                    break
+                else:
+                    yield from self._decide(observation)
                 continue
             action = np.asarray(action, np.float32)
             observation, _, terminated, truncated, info = self.environment.step(action)
@@ -56,7 +64,7 @@ class Trial:
                 self.report(f"  ! {info['disturbance']}")
             # Reaching the goal ends nothing where the planner must say so itself.
             waits = agent.says_done and info.get("success")
-            stopped = truncated or (terminated and not waits) or len(episode.actions) == MAX_ACTIONS
+            stopped = truncated or (terminated and not waits) or len(episode.actions) == most_actions
         episode.success = (agent.ending == "done" or not agent.says_done) and bool(info.get("success"))
         if not episode.success:
             episode.cause = (
@@ -72,9 +80,16 @@ class Trial:
             observation |= sense(missing)
         plan = self.agent.remaining_plan() or (yield self.agent.query(observation))
         frame = png(observation["rgb"]) if "rgb" in observation else None
-        self.episode.decisions.append(Decision(at=len(self.episode.actions), frame=frame, plan=plan))
-        self.report(f"  {len(self.episode.decisions)}. {self.episode.decisions[-1].step}")
-        self.agent.follow(plan)
+        goal = None if observation["instruction"] == self.episode.goal else observation["instruction"]
+        decision = Decision(at=len(self.episode.actions), frame=frame, plan=plan, goal=goal)
+        self.episode.decisions.append(decision)
+        try:
+            self.agent.follow(plan)
+        finally:  # a skill that the policy refuses stays on record
+            decision.plan = self.agent.plan or plan
+            if plan.after_failure:
+                self.report("  It sees that this failed.")
+            self.report(f"  {len(self.episode.decisions)}. {decision.step}")
 
 
 def describe_crash(error: Exception) -> str:
@@ -108,9 +123,5 @@ def run_trials(trials: Sequence[Trial], crashes_fail: bool = True) -> None:
                 if not crashes_fail:
                     raise
                 trial.episode.cause = describe_crash(error)
-        replies = (
-            each_or_its_error(lambda batch: plan_all(trials[0].agent.planner, batch), queries)
-            if queries
-            else []
-        )
+        replies = each_or_its_error(trials[0].agent.plan_all, queries) if queries else []
         running = [(*pair, reply) for pair, reply in zip(waiting, replies, strict=True)]

@@ -18,6 +18,10 @@ def mean_interval(scores: np.ndarray, most: float) -> tuple[float, float]:
     return max(0.0, float(scores.mean() - margin)), min(most, float(scores.mean() + margin))
 
 
+def f1(true_positives: int, mistakes: int) -> float:
+    return 2 * true_positives / (2 * true_positives + mistakes) if true_positives else 0.0
+
+
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p-value, from the scenes on which just one of two planners succeeded."""
     disagreements = only_first + only_second

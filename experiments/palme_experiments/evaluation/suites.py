@@ -8,8 +8,9 @@ from typing import Any, Literal
 from palme_encoders.errors import InputError
 from palme_envs.language_table import goals
 from palme_envs.language_table.questions import QUESTIONS
+from palme_envs.robots import ROBOTS
 from palme_envs.tamp.problems import DEFAULT_CUBES
-from palme_experiments.evaluation import board_cases, tamp_cases
+from palme_experiments.evaluation import board_cases, kitchen_cases, tamp_cases
 from palme_experiments.evaluation.cases import Case
 from palme_experiments.general.items import READERS, data_files
 from palme_policies.loading import load_robot
@@ -22,6 +23,7 @@ class StillRow:
     case: Callable[[int, str], Case]  # from a seed and a split
     asks: Literal["answer", "plan", "refusal", "referral"]
     episodes: int = 500
+    yes_or_no: bool = False  # the row then has an F1 too
 
     @property
     def is_question(self) -> bool:
@@ -99,6 +101,15 @@ SUITES = {
     "push-upstream": _tasks("push-upstream", goals.FAMILIES, 50),
     "language-table": _tasks("language-table", goals.LONG_TASKS, 80),
     "language-table-reworded": _tasks("language-table", goals.LONG_TASKS, 40, held_out=True),
+    "kitchen": Suite(
+        "kitchen",
+        {
+            kind: StillRow(partial(kitchen_cases.question, kind), "answer", yes_or_no=True)
+            for kind in ("affordance", "failure")
+        }
+        | _tasks("kitchen", ROBOTS["kitchen"].tasks, 100).rows,
+    ),
+    "kitchen-reworded": _tasks("kitchen", ROBOTS["kitchen"].tasks, 50, held_out=True),
     "language-table-questions": Suite(
         "language-table",
         {task: StillRow(partial(board_cases.question, task), "answer") for task in QUESTIONS},

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from palme_encoders.errors import InputError
+from palme_envs.grammar import YES
 from palme_experiments.evaluation.episode import EPISODES, read_episodes
 from palme_experiments.evaluation.job import RowResult
-from palme_experiments.evaluation.statistics import mean_interval, wilson
-from palme_experiments.evaluation.suites import FileRow, Row
+from palme_experiments.evaluation.statistics import f1, mean_interval, wilson
+from palme_experiments.evaluation.suites import FileRow, Row, StillRow
 from palme_experiments.general.metrics import cider, vqa_accuracy
 
 
@@ -37,5 +39,11 @@ def summarise(folder: Path, suite: str, name: str, row: Row, count: int) -> RowR
         successes += success * times
         causes.update({cause: times} if cause else {})
         blamed.update({part: times} if part else {})
+    metrics: dict[str, Any] = {}
+    if isinstance(row, StillRow) and row.yes_or_no:
+        hits = sum(episode.success and episode.expected == YES for episode in read_episodes(folder, name))
+        metrics["f1"] = f1(hits, count - successes)
     ci95 = wilson(successes, count)
-    return RowResult(task=name, successes=successes, episodes=count, ci95=ci95, causes=causes, blame=blamed)
+    return RowResult(
+        task=name, successes=successes, episodes=count, ci95=ci95, causes=causes, blame=blamed, **metrics
+    )

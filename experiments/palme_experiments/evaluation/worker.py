@@ -36,6 +36,7 @@ class Parts(NamedTuple):
     policy_hash: str | None
     answers_questions: bool
     referrals: bool
+    retries: int = 0
 
 
 class Worker:
@@ -61,6 +62,9 @@ class Worker:
         ]
         planner.show([(Query(case.text, case.observe(planner.inputs)), case.expected) for case in cases])
 
+    def _agent(self) -> Agent:
+        return Agent(self._planner, self._make_policy(), self._robot, self._job.replan, self._job.retries)
+
     def parts(self) -> Parts:
         planner: Any = self._planner
         model_hash = planner.model.hash() if self._job.uses_model and not self._robot.one_skill else None
@@ -73,6 +77,7 @@ class Worker:
             policy_hash,
             hasattr(planner, "answer_batch"),
             getattr(planner, "referrals", False),
+            self._agent().retries,
         )
 
     def run(self, name: str, seeds: Sequence[int]) -> bytes:
@@ -120,7 +125,7 @@ class Worker:
         trials = [
             Trial(
                 environment,
-                Agent(self._planner, self._make_policy(), robot, job.replan),
+                self._agent(),
                 Episode(seed=seed, environment=self._suite.environment, options=options),
             )
             for environment, seed in zip(self._environments[1], seeds, strict=False)

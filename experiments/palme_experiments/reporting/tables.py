@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from palme_envs.language_table.goals import TASKS
+from palme_envs.robots import ROBOTS
 from palme_experiments.evaluation.episode import read_episodes
 from palme_experiments.evaluation.job import Results, RowResult
 from palme_experiments.evaluation.statistics import SIGNIFICANCE, mcnemar
@@ -40,7 +41,8 @@ def rate(row: RowResult) -> str:
     name, share = row.measure
     if row.successes is None:
         return f"{name.replace('cider', 'CIDEr')} {share:.3f} (of {row.episodes}) [{low:.3f}, {high:.3f}]"
-    return f"{share:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
+    f1 = "".join(f"F1 {value:.3f}; " for key, value in (row.model_extra or {}).items() if key == "f1")
+    return f"{f1}{share:.1%} ({row.successes}/{row.episodes}) [{100 * low:.1f}, {100 * high:.1f}]"
 
 
 def describe_inputs(keys: Sequence[str]) -> str:
@@ -71,7 +73,7 @@ def success_table(runs: Sequence[Results], labels: Sequence[str] = ()) -> Table:
         )
         + ".",
     ]
-    if any(task.endswith("-executed") or task in TASKS for task in tasks):
+    if any(task.endswith("-executed") or task in (*TASKS, *ROBOTS["kitchen"].tasks) for task in tasks):
         policies = dict.fromkeys(
             f"{run.policy} (inputs: {describe_inputs(run.policy_inputs)})" for run in runs
         )

@@ -13,6 +13,7 @@ from palme.trainer import TrainingConfig
 from palme_encoders.settings import Settings
 from palme_experiments.training.board_source import BoardSourceConfig
 from palme_experiments.training.encoders import RecipeEncoder
+from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_experiments.training.osrt import OsrtRecipe
 from palme_experiments.training.push.recipe import PushRecipe
 from palme_experiments.training.sources import BatchShape
@@ -21,7 +22,7 @@ from palme_experiments.training.tamp_source import TampSourceConfig
 _BUNDLED = resources.files("palme_experiments") / "recipes"
 
 
-AnySource = Annotated[TampSourceConfig | BoardSourceConfig, Field(discriminator="type")]
+AnySource = Annotated[TampSourceConfig | BoardSourceConfig | KitchenSourceConfig, Field(discriminator="type")]
 
 
 class BatchConfig(BatchShape):

@@ -5,110 +5,42 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
-from flax import nnx
 
 import palme
 from palme import storage
-from palme.checkpoints import assemble
-from palme.decoder import Decoder
 from palme.features import Features, StoredFeatures, towers
 from palme.loss import answer_loss, answers_right
 from palme.mixtures import Mixture, Shape, TrainingBatch, pack
-from palme.published.configs import model_config
-from palme.published.files import Files
 from palme.sentences import unnumbered
-from palme.trainer import Trainer, TrainingConfig
+from palme.trainer import Trainer
 from palme.training import CHECKPOINTS, train
 from palme_encoders.compiled import compiled
 from palme_encoders.parts import learning
 from palme_experiments.folders import claim
 from palme_experiments.training.board_source import BoardSource
-from palme_experiments.training.encoders import with_pretrained_parts
+from palme_experiments.training.initial import initial_model
+from palme_experiments.training.kitchen_source import KitchenSource
 from palme_experiments.training.osrt import OsrtRecipe, train_osrt
 from palme_experiments.training.push.recipe import PushRecipe
 from palme_experiments.training.push.run import train_policy
 from palme_experiments.training.recipe import (
     AnyRecipe,
     AnySource,
-    Continuation,
-    FromBase,
     Recipe,
-    read_recipe,
 )
 from palme_experiments.training.tamp_source import TampSource
-from palme_experiments.training.vocabulary import train_tokenizer
 from palme_policies.senses import Senses
 
-RECIPE, FIRST_STAGE = "recipe.json", "first-stage"
+RECIPE = "recipe.json"
 _STATISTICS_SAMPLE = 512
-Sources = Mapping[str, TampSource | BoardSource]
-
-
-def _continued(config: Continuation, folder: Path, seed: int) -> palme.Model:
-    first, first_folder = read_recipe(config.continues), folder / FIRST_STAGE
-    if not isinstance(first, Recipe) or isinstance(first.model, Continuation):
-        raise palme.InputError(
-            f"`continues` needs a recipe for a model that continues no other, not {config.continues!r}."
-        )
-
-    def build(encoders: Mapping[str, palme.EncoderConfig]) -> palme.Model:
-        run_recipe(first, first_folder)
-        return palme.load(first_folder).with_encoders(encoders, seed)
-
-    return with_pretrained_parts(config.encoders, build)
-
-
-def _from_base(config: FromBase, training: TrainingConfig) -> palme.Model:
-    published = model_config(Files.find(config.base))
-    if config.one_tile:
-        untiled = {
-            name: tower.model_copy(update={"tiled": False}) for name, tower in published.encoders.items()
-        }
-        published = published.model_copy(update={"encoders": untiled})
-    model = assemble(published, None, training.precision)
-    if config.random_decoder:
-        random = storage.variables(Decoder(published.decoder, nnx.Rngs(training.seed)))
-        for name, variable in storage.variables(model.network.decoder).items():
-            variable.set_value(random[name][...].astype(variable.dtype))
-    if not config.encoders:
-        return model
-    return with_pretrained_parts(
-        config.encoders, lambda encoders: model.with_encoders(encoders, training.seed)
-    )
-
-
-def _initial_model(recipe: Recipe, folder: Path) -> palme.Model:
-    if (folder / storage.CONFIG).exists() and storage.read_config(
-        folder / storage.CONFIG, palme.ModelConfig
-    ).bases:
-        return palme.load(folder, recipe.training.precision)  # with the revisions that the run began on
-    if isinstance(recipe.model, FromBase):
-        return _from_base(recipe.model, recipe.training)
-    if isinstance(recipe.model, str):
-        return palme.load(recipe.model, recipe.training.precision)
-    if isinstance(recipe.model, Continuation):
-        return _continued(recipe.model, folder, recipe.training.seed)
-    decoder, stored = recipe.model.decoder, folder / storage.TOKENIZER
-    # A resumed run keeps the pieces that its weights were trained on.
-    tokenizer = (
-        storage.read_tokenizer(stored)
-        if stored.exists()
-        else train_tokenizer(decoder.vocabulary, recipe.model.phrases)
-    )
-    return with_pretrained_parts(
-        recipe.model.encoders,
-        lambda encoders: palme.Model.create(
-            palme.ModelConfig(decoder=decoder, encoders=encoders), tokenizer, recipe.training.seed
-        ),
-    )
+RobotSource = TampSource | BoardSource | KitchenSource
+Sources = Mapping[str, RobotSource]
 
 
 def prepare(recipe: Recipe, folder: Path) -> tuple[palme.Model, Callable[[int], TrainingBatch], Trainer]:
     """The model, each step's batch, and the trainer."""
-    model, configs = (
-        _initial_model(recipe, folder).with_lora(recipe.lora, recipe.training.seed),
-        recipe.sources,
-    )
+    model = initial_model(recipe, folder, run_recipe).with_lora(recipe.lora, recipe.training.seed)
+    configs = recipe.sources
     features = _stored_features(recipe, model, folder)
     mixtures = {0: _mixture(recipe, model, _sources(configs, folder, model), features)}
     for phase in sorted(recipe.phases, key=lambda phase: phase.after):
@@ -135,7 +67,7 @@ def _stored_features(recipe: Recipe, model: palme.Model, folder: Path) -> Featur
     }
 
 
-def _shape(recipe: Recipe, source: TampSource | BoardSource) -> Shape:
+def _shape(recipe: Recipe, source: RobotSource) -> Shape:
     shape = source.config.batch or recipe.batch
     return shape.rows, shape.length
 

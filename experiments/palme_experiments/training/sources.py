@@ -6,7 +6,8 @@ from random import Random
 from pydantic import PositiveFloat, PositiveInt
 
 from palme_encoders.settings import Settings
-from palme_policies.prompts import Exchange, canonical
+from palme_policies.interfaces import canonical
+from palme_policies.prompts import Exchange
 
 
 class BatchShape(Settings):

@@ -48,7 +48,7 @@ class TampSourceConfig(SourceConfig):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, (*TASKS, "q1", *practice.HARD))
+        return known_tasks(tasks, (*TASKS, "q1", "failure", *practice.HARD))
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
@@ -71,6 +71,8 @@ def _draw_exchange(
     given = 0
     if task == "q1":
         text, answer = questions.colour(scene, random, referrals)
+    elif task == "failure":
+        text, answer = questions.failure(scene, random, referrals)
     elif task == "describe" and referrals:
         text, answer = questions.inventory(scene, random, referrals)
     elif task in QUESTIONS:

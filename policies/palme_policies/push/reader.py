@@ -19,7 +19,7 @@ from palme_encoders.settings import Settings
 from palme_encoders.transformer import Block
 from palme_envs.language_table.aims import Aim
 from palme_envs.language_table.board import COLOURS, SHAPES
-from palme_policies.prompts import canonical
+from palme_policies.interfaces import canonical
 
 _CODES = attribute_codes((len(COLOURS), len(SHAPES)))
 _DISTANCES = np.array([0.05, 0.065, 0.08, 0.1], np.float32)

@@ -16,7 +16,7 @@ from palme_envs.language_table.aims import Aim, aim_of
 from palme_envs.language_table.grammar import print_command
 from palme_envs.language_table.problems import names_unseen_pair
 from palme_envs.tamp.requests import made_up_word
-from palme_policies.prompts import canonical
+from palme_policies.interfaces import canonical
 from palme_policies.push.reader import NUMBER_SCALES, USUAL_TOKENS, Reader, Reading, read_tokens
 
 _HIDDEN = 0.05  # the share of blocks that are on the board but out of sight

@@ -1,0 +1,1 @@
+"""The kitchen: a mobile manipulator that fetches things and puts them away."""

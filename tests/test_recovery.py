@@ -1,0 +1,123 @@
+"""Retries, new instructions and the kitchen's prompts."""
+
+import io
+import sys
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pytest
+
+import palme
+from palme_envs.robots import ROBOTS
+from palme_experiments.evaluation.episode import read_episodes
+from palme_experiments.training.kitchen_source import KitchenSourceConfig
+from palme_policies import Agent, Plan, Query
+from palme_policies.model_planner import ModelPlanner
+from palme_policies.senses import Senses
+
+
+class Scripted:
+    """Wants `a` and then `b`, and gives the verdicts that it was handed."""
+
+    inputs: ClassVar = ("rgb",)
+
+    def __init__(self, verdicts=()):
+        self.verdicts, self.asked, self.told = iter(verdicts), [], []
+
+    def plan(self, goal, observation, history):
+        self.told.append((goal, history))
+        return Plan(("a", "b")[len(history) :])
+
+    def answer_batch(self, queries):
+        self.asked += [query.goal for query in queries]
+        return [next(self.verdicts) for _ in queries]
+
+
+class TwoActions:
+    inputs = ()
+
+    def start(self, skill):
+        self.actions = iter([np.ones(5), np.ones(5)])
+
+    def act(self, observation):
+        return next(self.actions, None)
+
+
+def test_a_failed_skill_is_tried_again_and_left_out_of_the_history():
+    planner = Scripted(["No.", "no", "No.", "Yes.", "Nothing is wrong."])
+    agent = Agent(planner, TwoActions(), ROBOTS["tamp"], retries=2)
+    choices = iter(["a", "x", "x", "b", "c"])  # while it retries, the planner's choice is not taken
+    planner.plan = lambda goal, observation, history: Plan(() if history[1:] else (next(choices),))
+    while not agent.done:
+        agent.act({"instruction": "go", "rgb": 0})
+    assert agent.steps == ["a", "a", "a", "b", "c"]  # two retries, and then the planner's own choice
+    assert planner.asked[0] == "Was a successful?"
+    assert agent.query({"instruction": "go", "rgb": 0}).history == ("b", "c")
+    with pytest.raises(palme.InputError, match="answers questions"):
+        Agent.load("kitchen", planner="oracle", retries=1)
+
+
+def test_a_new_instruction_lets_the_skill_finish_and_wakes_a_finished_agent():
+    planner = Scripted()
+    agent = Agent(planner, TwoActions(), ROBOTS["tamp"])
+    moved = [
+        agent.act({"instruction": text, "rgb": 0}).any() for text in ["one", *["two"] * 6, " TWO.", "three"]
+    ]
+    assert moved == [True] * 6 + [False, False, True]
+    assert planner.told == [("one", ()), ("two", ()), ("two", ("a",)), ("two", ("a", "b")), ("three", ())]
+    assert agent.steps == ["a", "a", "b", "a"]
+
+
+def test_typed_goals_and_corrections(cli, monkeypatch):
+    Path("parrot.py").write_text(
+        "from palme_policies import Plan\n"
+        "class Parrot:\n"
+        "    inputs = ()\n"
+        "    def plan(self, goal, observation, history):\n"
+        "        return Plan(tuple(goal.split(', '))[len(history):])\n"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    typed = "\ngo to the bin, go to the table, go to the user\n\ngo to the drawer\n\nopen the drawer\n"
+    monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+    result = cli.json("run", "kitchen", "--interactive", "--planner", "parrot:Parrot")
+    assert result["steps"] == ["go to the bin", "go to the table", "go to the drawer", "open the drawer"]
+    assert "No goal" in cli.error("run", "kitchen", "--interactive", "--planner", "noop")
+
+
+def test_the_dialogue_is_the_papers_and_retries_do_not_lengthen_it(toy):
+    robot = ROBOTS["kitchen"]
+    planner = ModelPlanner(toy, robot.grammar, history=robot.history, stepwise=True)
+    history = ("bring the tea to you", *("go to the table", "pick up the apple") * 500)
+    plan = planner.plan("An apple, please.", {"rgb": np.zeros((64, 96, 3), np.uint8)}, history)
+    assert plan.prompt == (
+        "Human: an apple, please Robot: bring the tea to you, go to the table, pick up the apple. "
+        "I see <rgb>."
+    )
+    longest = sorted(robot.grammar.skills, key=lambda skill: len(toy.tokenizer.encode(skill)))
+    query = Query("go", {"rgb": np.zeros((64, 96, 3), np.uint8)}, tuple(longest))
+    assert len(toy.read(planner._sentence(query))) < 256
+
+
+def test_training_examples_are_what_the_planner_is_asked(toy, tmp_path):
+    source = KitchenSourceConfig(type="kitchen", tasks={"multi": 1}).build(tmp_path, Senses(toy))
+    for index in range(10):
+        example = source.example(index, 0)
+        text, frame = (part for part in example.prefix)
+        assert text.startswith("Human: ") and text.endswith(" I see ") and frame.shape == (64, 96, 3)
+        assert example.pairs[0].question == "."
+        assert example.pairs[0].answer in ROBOTS["kitchen"].grammar.automaton["start"]
+
+
+def test_f1_of_a_planner_that_always_says_yes(cli, monkeypatch):
+    Path("keen.py").write_text(
+        "class Keen:\n"
+        "    inputs, plan = (), None\n"
+        "    def answer_batch(self, queries):\n"
+        "        return ['Yes.'] * len(queries)\n"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    options = "--rows", "failure", "--episodes", 8, "--out", "keen"
+    (row,) = cli.json("eval", "kitchen", "--planner", "keen:Keen", *options)["rows"]
+    assert (row["successes"], row["f1"]) == (4, pytest.approx(2 / 3))  # precision 1/2, recall 1
+    assert [episode.expected for episode in read_episodes(Path("keen"), "failure")] == ["Yes.", "No."] * 4
