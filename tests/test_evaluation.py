@@ -30,10 +30,13 @@ def test_mcnemar():
 
 
 def test_results_do_not_depend_on_the_workers(cli):
-    for workers in (1, 3, 8):
-        arguments = "--rows", "q3", "p2", "p1-executed", "--episodes", 20, "--workers", workers
-        results = cli.json("eval", "tamp", *arguments, "--out", f"w{workers}")
-    assert records("w1") == records("w3") == records("w8")
+    arguments = "--rows", "q3", "p2", "p1-executed", "--episodes", 20, "--workers"
+    for workers in (1, 3):
+        results = cli.json("eval", "tamp", *arguments, workers, "--out", f"w{workers}")
+    assert records("w1") == records("w3")
+    for workers in (1, 8):  # with the oracle, since each worker takes seconds to load a model
+        cli.ok("eval", "tamp", "--planner", "oracle", *arguments, workers, "--out", f"o{workers}")
+    assert records("o1") == records("o8")
     for row in ("q3", "p2", "p1-executed"):
         assert len({episode.decisions[0].frame for episode in read_episodes(Path("w1"), row)}) == 20
     assert (results["planner"], results["inputs"], results["seed"]) == ("model", ["rgb"], 0)

@@ -1,15 +1,22 @@
 """Retries, new instructions and the kitchen's prompts."""
 
 import io
+import re
 import sys
 from pathlib import Path
+from random import Random
 from typing import ClassVar
 
 import numpy as np
 import pytest
 
 import palme
+from palme_envs.language_table import questions as table_questions
+from palme_envs.language_table.board import NAMES
+from palme_envs.language_table.practice import any_layout
 from palme_envs.robots import ROBOTS
+from palme_envs.tamp import questions as tamp_questions
+from palme_envs.tamp.practice import draw_moment
 from palme_experiments.evaluation.episode import read_episodes
 from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_policies import Agent, Plan, Query
@@ -121,3 +128,21 @@ def test_f1_of_a_planner_that_always_says_yes(cli, monkeypatch):
     (row,) = cli.json("eval", "kitchen", "--planner", "keen:Keen", *options)["rows"]
     assert (row["successes"], row["f1"]) == (4, pytest.approx(2 / 3))  # precision 1/2, recall 1
     assert [episode.expected for episode in read_episodes(Path("keen"), "failure")] == ["Yes.", "No."] * 4
+
+
+def test_the_other_robots_sources_teach_the_failure_question():
+    answers = []
+    for seed in range(60):
+        scene, layout = draw_moment(seed, (3, 5)), any_layout(Random(seed))
+        text, answer = tamp_questions.failure(scene, Random(seed), {})
+        if colour := re.fullmatch(r"Was grasp the (\w+) object successful\?", text):
+            assert (scene[colour[1]].z > 0.25) == (answer == "Yes.")
+            answers.append(("tamp", answer))
+        text, answer = table_questions.failure(layout, Random(seed)) or ("", "")
+        if names := re.fullmatch(
+            r"Was push the (.*) to the (\w+ (?:moon|cube|star|pentagon)) successful\?", text
+        ):
+            a, b = (layout[NAMES.index(name), 1:3] for name in names.groups())
+            assert (np.linalg.norm(a - b) < 0.05) == (answer == "Yes.")
+            answers.append(("table", answer))
+    assert len(set(answers)) == 4

@@ -156,3 +156,17 @@ def test_held_out_words_are_nowhere_in_training():
 def test_light_imports(module, absent):
     script = f"import sys, {module}; sys.exit(any(name in sys.modules for name in {absent}))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_free_goals_share_no_template_with_training():
+    def shape(text):
+        words = re.sub(r"<cube>|<base>|\b(the|a|cube|block|one)\b", " ", text.lower())
+        return tuple(re.findall(r"[a-z']+", words))
+
+    random, blanks = Random(0), {"cube": "<cube>", "base": "<base>"}
+    trained = {
+        shape(wordings.fill(wordings.draw_template(kind, random), blanks, random))
+        for kind in ("grasp", "stack") * 10_000
+    }
+    free = {shape(text) for _, text in wordings.FREE}
+    assert len(free) == 50 and not free & trained

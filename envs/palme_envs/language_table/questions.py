@@ -5,9 +5,10 @@ from random import Random
 
 import numpy as np
 
+from palme_envs.grammar import NO, YES, was_successful
 from palme_envs.language_table import goals
 from palme_envs.language_table.board import NAMES, PLACES, SIDES, blocks_in, centres, length
-from palme_envs.language_table.grammar import place_name
+from palme_envs.language_table.grammar import place_name, print_command
 
 Question = tuple[str, str]  # and its answer
 _CLEAR = 0.01  # metres by which the right answer beats the next
@@ -64,6 +65,26 @@ def count(layout: np.ndarray, random: Random) -> Question | None:
     if np.abs(layout[blocks_in(layout), 2]).min() < _CLEAR:
         return None
     return f"How many blocks are on the {side} side?", f"{len(goals.on_side(layout, side))}."
+
+
+def failure(layout: np.ndarray, random: Random) -> Question | None:
+    """What an agent with retries asks, of the commands whose end one frame shows."""
+    block, yes = random.choice(blocks_in(layout)), random.random() < 0.5
+    nearest = goals.by_distance(layout, centres(layout)[block])[1][1]
+    commands = [
+        goals.Goal(goals.TO_BLOCK, block, nearest),
+        goals.Goal(
+            goals.TO_PLACE, block, where=min(PLACES, key=lambda p: length(centres(layout)[block] - PLACES[p]))
+        ),
+        goals.Goal(goals.TO_ROW, block),
+    ]
+    if not yes and random.random() < 0.3:  # far off, and not only a near miss
+        commands = [
+            commands[0]._replace(other=random.choice([b for b in blocks_in(layout) if b != block])),
+            commands[1]._replace(where=random.choice(list(PLACES))),
+        ]
+    fitting = [command for command in commands if goals.holds(command, layout, layout) == yes]
+    return (was_successful(print_command(random.choice(fitting))), YES if yes else NO) if fitting else None
 
 
 def _ranked(name: str, gaps: list[tuple[float, int]]) -> Question:

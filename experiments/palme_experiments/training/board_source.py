@@ -17,13 +17,14 @@ from palme.mixtures import Example
 from palme_encoders.objects import Detections
 from palme_envs.language_table import board, goals, practice, wordings
 from palme_envs.language_table.grammar import GRAMMAR, print_command
-from palme_envs.language_table.questions import DRILLS, QUESTIONS
+from palme_envs.language_table.questions import DRILLS, QUESTIONS, failure
 from palme_envs.tamp.practice import scatter_filler
 from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
 from palme_policies.prompts import Exchange, Form
 from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *DRILLS)
+_ASKED = DRILLS | {"failure": failure}
 _POSITION_NOISE = 0.001  # metres
 _MOST_PAIRS = 12
 
@@ -41,7 +42,7 @@ class BoardSourceConfig(SourceConfig):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, TASKS)
+        return known_tasks(tasks, (*TASKS, "failure"))
 
     def build(self, folder: Path, senses: Senses) -> "BoardSource":
         return BoardSource(self, senses.form)
@@ -49,7 +50,7 @@ class BoardSourceConfig(SourceConfig):
 
 def _questions(layout: np.ndarray, names: list[str], random: Random) -> Iterator[Exchange]:
     for _ in range(_MOST_PAIRS):
-        if question := DRILLS[random.choice(names)](layout, random):
+        if question := _ASKED[random.choice(names)](layout, random):
             yield as_typed(question[0], [], question[1], random)
 
 
@@ -81,7 +82,7 @@ class BoardSource:
     def example(self, index: int, seed: int) -> Example:
         random = Random(f"{self.split} {seed} {index} {self.config.observe}")
         task = random.choices(list(self.config.tasks), list(self.config.tasks.values()))[0]
-        if task in DRILLS:
+        if task in _ASKED:
             layout = practice.any_layout(random)
             pairs = _questions(layout, [task], random)
         else:
