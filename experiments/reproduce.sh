@@ -41,6 +41,14 @@ if python -c "import language_table" 2>/dev/null; then
     measure push-upstream push-upstream --skip-blame
 fi
 
+measure kitchen-oracle kitchen --planner oracle
+
+base=HuggingFaceTB/SmolVLM-256M-Instruct
+measure tamp-smolvlm tamp --model smolvlm --rows p1 p2 --episodes 200
+measure free-smolvlm tamp-free --model smolvlm
+measure tamp-smolvlm-base tamp --model $base --rows p1 p2 --episodes 48
+measure tamp-smolvlm-shots tamp --model $base --rows p1 p2 --episodes 48 --shots 4
+
 export PYTHONPATH=tests  # the random floor and the planted faults
 measure table-random language-table --planner plug_ins:RandomCommands --policy scripted --skip-blame
 executed=(--rows p1-executed p2-executed --episodes 24)

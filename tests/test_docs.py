@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from palme_experiments.evaluation.episode import Decision
+from palme_experiments.evaluation.suites import SUITES
 from palme_experiments.reporting.docs import with_current_tables
 from palme_experiments.training.recipe import read_recipe
-from palme_policies import PushPolicy
+from palme_experiments.training.run import prepare
+from palme_policies import Agent, PushPolicy
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "experiments/results"
@@ -31,6 +34,25 @@ def test_stored_results_come_from_the_bundled_weights(small):
         small.hash()
     }
     assert {r["policy_hash"] for r in results if r.get("policy") == "push"} == {PushPolicy.load().hash()}
+
+
+def test_the_bundled_adapter_plans_and_its_results_are_its_own():
+    pytest.importorskip(
+        "transformers", reason="it downloads a model, so it runs only beside the parity tests"
+    )
+    agent = Agent.load("tamp", "smolvlm")
+    results = [json.loads(path.read_text()) for path in RESULTS.glob("*.json")]
+    assert {r["model_hash"] for r in results if r.get("model") == "smolvlm"} == {agent.planner.model.hash()}
+    case = SUITES["tamp"].rows["p1"].case(0, "test")
+    assert case.fault(Decision(plan=agent.planner.plan(case.text, case.observe(["rgb"]), ()))) is None
+
+
+def test_the_kitchen_recipe_gives_plans_and_questions(small, tmp_path):
+    (tmp_path / "mine.toml").write_text(*blocks("docs/kitchen.md", "toml"))
+    _, batches, _ = prepare(read_recipe(str(tmp_path / "mine.toml")), tmp_path)
+    batch = batches(0)
+    texts = [small.tokenizer.decode(row[row > 0].tolist()) for row in batch.inputs.tokens]
+    assert {text.split()[0] for text in texts} == {"Human:", "Given"} and batch.scored.any(1).all()
 
 
 def test_the_architecture_examples(capsys):

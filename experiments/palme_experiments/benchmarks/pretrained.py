@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import statistics
 import subprocess
 import sys
 import time
@@ -16,7 +17,8 @@ from palme.constraints import token_automaton
 from palme_envs.tamp.grammar import GRAMMAR
 from palme_experiments.benchmarks import peers
 from palme_experiments.benchmarks.measure import Row, row, seconds
-from palme_experiments.benchmarks.parity import LANGUAGE_MODEL, PAIR, peer_inputs
+from palme_experiments.benchmarks.parity import LANGUAGE_MODEL, PAIR, copy_weights, peer_inputs
+from palme_policies.interfaces import canonical
 from palme_policies.model_planner import ModelPlanner
 
 _PROMPT, _NEW, _REPEATS = 64, 32, 5
@@ -60,18 +62,20 @@ def _grammar(model: palme.Model) -> Any:
     return token_automaton(GRAMMAR.automaton, model.tokenizer.encode)[0]
 
 
-def _beside(name: str, ours: Work, kind: str, checkpoint: str, theirs: Callable[[Any], Any]) -> Row:
+def _beside(name: str, ours: Work, kind: str, model: palme.Model, theirs: Callable[[Any], Any]) -> Row:
     """In tokens, since rounding can give the two sides replies of different lengths."""
-
-    def rate(work: Work) -> float:
-        return sum(map(len, work())) / seconds(work, _REPEATS, warm_up=0)
-
-    transformers, rates = importlib.import_module("transformers"), {}
+    transformers, works = importlib.import_module("transformers"), {"palme": ours}
     for dtype in ("bfloat16", "float32"):
-        peer = getattr(transformers, kind).from_pretrained(checkpoint, dtype=dtype)
-        rates[f"transformers ({dtype})"] = rate(functools.partial(theirs, peer))
-    beside, tokens = max(rates, key=rates.__getitem__), sum(map(len, ours()))
-    return row(f"{name} ({tokens} tokens out)", rate(ours), "tokens/s", beside, rates[beside])
+        peer = getattr(transformers, kind).from_pretrained(model.config.bases[0].name, dtype=dtype)
+        copy_weights(model, peer)
+        works[f"transformers ({dtype})"] = functools.partial(theirs, peer)
+    tokens = {side: sum(map(len, work())) for side, work in works.items()}
+    # In turns, so that a machine whose speed drifts treats all sides alike.
+    rounds = [{side: seconds(work, 1, warm_up=0) for side, work in works.items()} for _ in range(_REPEATS)]
+    rates = {side: tokens[side] / statistics.median(times[side] for times in rounds) for side in works}
+    rate = rates.pop("palme")
+    beside = max(rates, key=rates.__getitem__)
+    return row(f"{name} ({tokens['palme']} tokens out)", rate, "tokens/s", beside, rates[beside])
 
 
 def _language_model() -> list[Row]:
@@ -85,7 +89,7 @@ def _language_model() -> list[Row]:
                 r.tokens for r in model.generate_batch(prompts, 128 if grammar else _NEW, grammar=grammar)
             ],
             "AutoModelForCausalLM",
-            LANGUAGE_MODEL,
+            model,
             lambda peer: _peer_generate(peer, tokenizer(prompts, return_tensors="pt"), model, bool(grammar)),
         )
 
@@ -101,16 +105,17 @@ def _language_model() -> list[Row]:
 
 
 def _whole_step() -> Row:
-    model = palme.load(PAIR)
+    model = palme.load("smolvlm")
     processor = importlib.import_module("transformers").AutoProcessor.from_pretrained(PAIR)
-    with gymnasium.make("palme/Tamp-v0", task="p1") as environment:
-        frame = Image.fromarray(environment.reset(seed=0)[0]["rgb"])
-    goal, planner = "how to stack the red object on top of the blue object", ModelPlanner(model, GRAMMAR)
+    with gymnasium.make("palme/Tamp-v0", task="p2") as environment:
+        observation, _ = environment.reset(seed=0)
+    frame, planner = Image.fromarray(observation["rgb"]), ModelPlanner(model, GRAMMAR)
+    goal = canonical(observation["instruction"])
     return _beside(
-        "SmolVLM: a plan from a frame",
+        "smolvlm: a plan from a frame",
         lambda: [model.tokenizer.encode(" " + GRAMMAR.print(planner.plan(goal, {"rgb": frame}, ())))],
         "AutoModelForImageTextToText",
-        PAIR,
+        model,
         lambda peer: _peer_generate(peer, peer_inputs(processor, [frame], goal, True), model, True),
     )
 
