@@ -41,10 +41,3 @@ def command_arm(arm: Panda, target: np.ndarray, action: np.ndarray, reach: np.nd
     if action[4]:
         arm.drive_fingers(FULL_OPENING if action[4] > 0 else 0.0)
     return np.clip(target + action[:4] * MAX_CHANGE, *reach)
-
-
-def face_yaw(orientation: Sequence[float]) -> float:
-    """The heading of a box's side face, within ±45°, whichever face it has fallen on."""
-    axes = np.reshape(pybullet.getMatrixFromQuaternion(orientation), (3, 3)).T
-    x, y, _ = axes[np.abs(axes[:, 2]).argmin()]
-    return float((np.arctan2(y, x) + np.pi / 4) % (np.pi / 2) - np.pi / 4)

@@ -29,10 +29,8 @@ class ModelPlanner:
         """`rows` pads every batch to one shape. The model is told its last `history` skills."""
         self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
         self._senses, self._question_form = Senses(None if blind else model), Form.of(model)
-        self._stepwise, self._form = (
-            stepwise,
-            self._question_form.stepwise() if stepwise else self._question_form,
-        )
+        self._stepwise = stepwise
+        self._form = self._question_form.stepwise() if stepwise else self._question_form
         self.inputs, self.referrals = self._senses.inputs, self._senses.referrals
         self.show([])
 

@@ -62,11 +62,9 @@ def _from_drawer(scene: Scene, random: Random) -> Problem | None:
     rivals = [name for name in scene.things if name in WANTS[want] and name != hidden]
     if len(spare) < len(rivals):
         return None
-    things = dict(scene.things)
     for rival, name in zip(rivals, random.sample(spare, len(rivals)), strict=True):
-        x, y, z, yaw = things.pop(rival)
-        things[name] = x, y, z + (THINGS[name].size[2] - THINGS[rival].size[2]) / 2, yaw
-    return Problem(Scene(things), Goal((Wish(want),)))
+        scene = scene.swapped(rival, name)
+    return Problem(scene, Goal((Wish(want),)))
 
 
 def _several(scene: Scene, random: Random) -> Goal | None:

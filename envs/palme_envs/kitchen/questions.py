@@ -1,7 +1,6 @@
 """The paper's affordance and failure questions, and one that teaches perception."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
@@ -55,22 +54,12 @@ def _spoilt(scene: Scene, skill: Skill, random: Random) -> Scene:
     if not scene.held:
         changes.append(lambda: scene.holding(other))
     if name in THINGS:
-        changes.append(lambda: _swapped(scene, name, other))
+        changes.append(lambda: scene.swapped(name, other))
     if verb == logic.PICK and scene.here in SURFACES:
         changes.append(lambda: scene.with_thing(name, beyond_reach(name, scene.here or "", random)))
     if verb == logic.PICK and scene.here == DRAWER:
         changes.append(lambda: scene.with_drawer(0))
     return random.choice(changes)()
-
-
-def _swapped(scene: Scene, name: str, other: str) -> Scene:
-    """`other` is where `name` was, which is gone."""
-    things = dict(scene.things)
-    x, y, z, yaw = things.pop(name)
-    things[other] = x, y, z + (THINGS[other].size[2] - THINGS[name].size[2]) / 2, yaw
-    return (
-        replace(scene, things=things).holding(other) if scene.held == name else replace(scene, things=things)
-    )
 
 
 def draw_question(kind: str, seed: int, yes: bool) -> tuple[Scene, Question]:

@@ -87,6 +87,14 @@ class Scene:
     def with_thing(self, name: str, at: Placement) -> "Scene":
         return replace(self, things={**self.things, name: at}, held=None if self.held == name else self.held)
 
+    def swapped(self, name: str, other: str) -> "Scene":
+        """`other` is where `name` was, which is gone."""
+        things = dict(self.things)
+        x, y, z, yaw = things.pop(name)
+        things[other] = x, y, z + (THINGS[other].size[2] - THINGS[name].size[2]) / 2, yaw
+        scene = replace(self, things=things)
+        return scene.holding(other) if self.held in (name, other) else scene
+
     def holding(self, name: str) -> "Scene":
         x, y, z, yaw = HOME.tolist()
         return replace(self.with_thing(name, self.base.world(x, y, z - grip_height(name), yaw)), held=name)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from palme_envs.arm_world import DENSITY, TICKS, add_fixed_box, begin, face_yaw
+from palme_envs.arm_world import DENSITY, TICKS, add_fixed_box, begin
 from palme_envs.panda import FULL_OPENING, Panda
 from palme_envs.simulation import Simulation, pybullet
 from palme_envs.tamp.scene import COLOURS, HOME, Cube, Scene
@@ -53,6 +53,13 @@ class World:
         cubes = []
         for body, cube in self._cubes.items():
             (x, y, z), orientation = self._simulation.getBasePositionAndOrientation(body)
-            cubes.append(Cube(cube.name, x, y, z, face_yaw(orientation), cube.size))
+            cubes.append(Cube(cube.name, x, y, z, _face_yaw(orientation), cube.size))
         gripped = self.arm.gripped_body()
         return Scene(tuple(cubes), self._cubes[gripped].name if gripped in self._cubes else None)
+
+
+def _face_yaw(orientation: tuple[float, ...]) -> float:
+    """The heading of a box's side face, within ±45°, whichever face it has fallen on."""
+    axes = np.reshape(pybullet.getMatrixFromQuaternion(orientation), (3, 3)).T
+    x, y, _ = axes[np.abs(axes[:, 2]).argmin()]
+    return float((np.arctan2(y, x) + np.pi / 4) % (np.pi / 2) - np.pi / 4)
