@@ -159,7 +159,7 @@ def test_the_expert_does_not_use_what_it_cannot_see():
 
 def test_every_lesson_ends_and_its_skills_are_feasible():
     for seed in range(100):
-        *steps, last = practice.draw_lesson("any", seed)[1]
+        *steps, last = practice.draw_lesson("any", seed).moments
         assert last.skill is None
         assert all(logic.feasible(moment.scene, moment.skill) for moment in steps)
 

@@ -72,10 +72,11 @@ class DialogueForm(Form):
         return [*self.fixed(shots), f"Human: {asked.text} Robot:{history} I see ", *seen, "."]
 
     def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
-        """Of the first exchange alone: the observation comes last, so no other can share it."""
-        exchange = next(iter(exchanges))
-        *prefix, stop = self.prompt(observations, exchange)
-        return Example(prefix, [Pair(stop, f" {exchange.answer}")])
+        """The first exchange is the dialogue. The others are questions asked in place of its next skill."""
+        exchanges = iter(exchanges)
+        first = next(exchanges)
+        *prefix, stop = self.prompt(observations, first)
+        return Example(prefix, [Pair(stop, f" {first.answer}")], map(self.pair, exchanges))
 
 
 class ChatForm(Form):

@@ -1,5 +1,6 @@
 """What a model practises on: episodes without physics, by an expert that has to search and to recover."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,6 +34,12 @@ class Moment(NamedTuple):
     @property
     def reply(self) -> Plan:
         return Plan((print_skill(self.skill),) if self.skill else (), self.refusal)
+
+
+class Lesson(NamedTuple):
+    text: str
+    goal: Goal | None  # None if the robot has no skill for it
+    moments: list[Moment]
 
 
 def _stalled(scene: Scene, place: str, random: Random) -> Scene:
@@ -116,7 +123,8 @@ def _interrupted(seed: int, random: Random) -> tuple[Scene, Goal]:
     return scene, Goal((Wish(want, destination),))
 
 
-def draw_lesson(lesson: str, seed: int, held_out: bool = False) -> tuple[str, list[Moment]]:
+@functools.lru_cache(maxsize=16)
+def draw_lesson(lesson: str, seed: int, held_out: bool = False) -> Lesson:
     """An instruction, and every moment of an episode that follows it."""
     random = Random(f"lesson {seed}")
     if lesson in ("any", "impossible"):
@@ -124,10 +132,10 @@ def draw_lesson(lesson: str, seed: int, held_out: bool = False) -> tuple[str, li
     else:
         scene, goal = draw_problem(lesson, seed)  # type: ignore[assignment]
     if lesson == "impossible":
-        return wordings.word_impossible(random), [Moment(scene, (), None, NO_SKILL)]
+        return Lesson(wordings.word_impossible(random), None, [Moment(scene, (), None, NO_SKILL)])
     source = None
     if lesson == "any" and goal.wishes and random.random() < 0.4:
         source = logic.true_place(scene, goal.wishes[0])
         source = source if source in _SEARCH_ORDER else None
     moments = search(scene, goal, random, random.choice((0.0, 0.2, 0.3)), source)
-    return wordings.word_goal(goal, random, held_out, source), list(moments)
+    return Lesson(wordings.word_goal(goal, random, held_out, source), goal, list(moments))

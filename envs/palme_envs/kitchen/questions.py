@@ -1,4 +1,4 @@
-"""The paper's affordance and failure questions, and one that teaches perception."""
+"""The paper's affordance and failure questions, and two that teach what planning rests on."""
 
 from collections.abc import Callable
 from random import Random
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from palme_envs.grammar import NO, YES, was_successful
 from palme_envs.kitchen import logic, practice
 from palme_envs.kitchen.grammar import print_skill
-from palme_envs.kitchen.logic import Skill
+from palme_envs.kitchen.logic import Goal, Skill
 from palme_envs.kitchen.problems import beyond_reach
 from palme_envs.kitchen.room import DRAWER, PLACES, SURFACES
 from palme_envs.kitchen.scene import Scene
@@ -43,6 +43,11 @@ def describe(scene: Scene) -> Question:
     )
 
 
+def left_to_do(scene: Scene, goal: Goal) -> Question:
+    wishes = [f"{want} to {destination}" for want, destination in goal.pending(scene)]
+    return Question("What is left?", f"{', '.join(wishes + ['shut'] * goal.shut_drawer) or 'nothing'}.")
+
+
 def _spoilt(scene: Scene, skill: Skill, random: Random) -> Scene:
     """One small change, which may make the skill impossible."""
     verb, name = skill
@@ -68,7 +73,7 @@ def draw_question(kind: str, seed: int, yes: bool) -> tuple[Scene, Question]:
     verb = random.choices(logic.VERBS, _VERB_SHARES)[0]
     moments: list[practice.Moment] = []
     while not moments:
-        _, episode = practice.draw_lesson("multi", random.getrandbits(96))
+        episode = practice.draw_lesson("multi", random.getrandbits(96)).moments
         moments = [
             m for m in episode if m.skill and m.skill.verb == verb and logic.feasible(m.scene, m.skill)
         ]

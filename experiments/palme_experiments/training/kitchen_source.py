@@ -1,7 +1,8 @@
-"""Kitchen examples: one step of an episode, or one frame with as many questions as a row holds."""
+"""Kitchen examples: one frame, with its episode's next step or without, and as many questions as a row holds."""
 
 import functools
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -12,6 +13,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from palme.mixtures import Example
 from palme_envs.kitchen import practice, questions
 from palme_envs.kitchen.grammar import GRAMMAR
+from palme_envs.kitchen.logic import PICK
 from palme_envs.kitchen.scene import Scene
 from palme_envs.robots import ROBOTS
 from palme_envs.seeds import SEEDS_PER_BLOCK, scene_seeds
@@ -20,6 +22,9 @@ from palme_policies.prompts import Exchange, without_repeats
 from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *questions.QUESTIONS)
+_STEPS_AN_EPISODE = 4  # examples in a row share one, which takes longer to draw than a frame does
+# Most places lack the thing. Unweighted, a model without the frame would drive past what SayCan could take.
+_BLIND_PICKS = 12
 
 
 class KitchenSourceConfig(SourceConfig):
@@ -43,20 +48,32 @@ class KitchenSource:
     split: str = "train"
 
     def example(self, index: int, seed: int) -> Example:
-        random = Random(f"{self.split} {seed} {index} {self.config.observe}")
-        scene_seed = random.choice(scene_seeds(self.split, SEEDS_PER_BLOCK, random.getrandbits(32)))
-        task = random.choices(list(self.config.tasks), list(self.config.tasks.values()))[0]
+        name = f"{self.split} {seed} {self.config.observe} {' '.join(self.config.tasks)}"
+        random, shared = Random(f"{name} {index}"), Random(f"{name} episode {index // _STEPS_AN_EPISODE}")
+        task = shared.choices(list(self.config.tasks), list(self.config.tasks.values()))[0]
         if task in practice.LESSONS:
-            text, moments = practice.draw_lesson(task, scene_seed)
-            moment = random.choice(moments)
-            history = without_repeats(moment.history)[-ROBOTS["kitchen"].history :]
-            exchange = as_typed(text, history, GRAMMAR.print(moment.reply), random)
-            return self.senses.form.stepwise().example(self._seen(moment.scene), [exchange])
-        scene, asked = questions.draw_question(task, scene_seed, random.random() < 0.5)
-        more = itertools.chain(
-            [questions.describe(scene)] * (random.random() < 0.5),
-            iter(functools.partial(questions.any_question, scene, random), None),
-        )
+            return self._step(practice.draw_lesson(task, self._scene_seed(shared)), random)
+        return self._questions(task, random)
+
+    def _scene_seed(self, random: Random) -> int:
+        return random.choice(scene_seeds(self.split, SEEDS_PER_BLOCK, random.getrandbits(32)))
+
+    def _step(self, lesson: practice.Lesson, random: Random) -> Example:
+        blind = self.config.observe == "nothing"
+        picks = (blind and moment.skill and moment.skill.verb == PICK for moment in lesson.moments)
+        moment = random.choices(lesson.moments, [_BLIND_PICKS if pick else 1 for pick in picks])[0]
+        history = without_repeats(moment.history)[-ROBOTS["kitchen"].history :]
+        exchange = as_typed(lesson.text, history, GRAMMAR.print(moment.reply), random)
+        more: Iterable[questions.Question] = ()
+        if self.split == "train" and lesson.goal and not blind:
+            first = questions.left_to_do(moment.scene, lesson.goal), questions.describe(moment.scene)
+            more = itertools.chain(first, _any_questions(moment.scene, random))
+        exchanges = itertools.chain([exchange], (_typed(question, random) for question in more))
+        return self.senses.form.stepwise().example(self._seen(moment.scene), exchanges)
+
+    def _questions(self, task: str, random: Random) -> Example:
+        scene, asked = questions.draw_question(task, self._scene_seed(random), random.random() < 0.5)
+        more = itertools.chain([questions.describe(scene)], _any_questions(scene, random))
         # Only the first is balanced, so the others would teach a model without the image to guess from them.
         balanced_only = self.split != "train" or self.config.observe == "nothing"
         pairs = itertools.chain([asked], () if balanced_only else more)
@@ -77,6 +94,10 @@ class KitchenSource:
             )
             for task in tasks
         }
+
+
+def _any_questions(scene: Scene, random: Random) -> Iterator[questions.Question]:
+    return iter(functools.partial(questions.any_question, scene, random), None)
 
 
 def _typed(question: questions.Question, random: Random) -> Exchange:
