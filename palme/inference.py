@@ -128,7 +128,7 @@ class Inference:
         rows = [with_features(row, self._features) for row in rows]
         rows += [Row()] * (bucket(len(rows), fewest_rows) - len(rows))
         x, valid = self._passes.embed(collate(rows, length, self._encoders))
-        before = start.cache.layers[0].keys.shape[1] if start else 0
+        before = start.cache.slots if start else 0
         slots = min(self._config.context, self._padded(before + length + more))
         x, cache = self._passes.extend(
             self._passes.empty_cache(len(rows), slots, start.cache if start else None), x, valid

@@ -30,18 +30,21 @@ def answer_loss(sources: Sequence[str], network: Network, batch: TrainingBatch, 
     totals, counts = (token_losses(network(batch.inputs, key), targets) * scored).sum(-1), scored.sum(-1)
     sums = {"loss": (totals.sum(), counts.sum())}
     for index, name in enumerate(sources):
-        sums[f"loss/{name}"] = (
-            totals.sum(where=batch.sources == index),
-            counts.sum(where=batch.sources == index),
-        )
+        own = batch.sources == index
+        sums[f"loss/{name}"] = totals.sum(where=own), counts.sum(where=own)
+        sums[f"share/{name}"] = own.sum(), jnp.asarray(len(own))
+        sums[f"token-share/{name}"] = counts.sum(where=own), counts.sum()
     return sums
 
 
-def answers_right(network: Network, batch: TrainingBatch) -> tuple[Array, Array]:
-    """How many answers greedy decoding would give word for word, and how many there are."""
-    targets, scored = _targets(batch)
-    wrong = scored & (network(batch.inputs).argmax(-1) != targets)
-    segments = batch.inputs.segments
+def judged(network: Network, batch: TrainingBatch) -> Sums:
+    """The loss, the `answers` that greedy decoding would give word for word, and the `tokens` it would."""
+    (targets, scored), logits = _targets(batch), network(batch.inputs)
+    wrong, segments = scored & (logits.argmax(-1) != targets), batch.inputs.segments
     spoilt = (wrong[:, None, :] & (segments[:, :, None] == segments[:, None, :])).any(-1)
     starts = scored & ~batch.scored
-    return (starts & ~spoilt).sum(), starts.sum()
+    return {
+        "loss": ((token_losses(logits, targets) * scored).sum(), scored.sum()),
+        "answers": ((starts & ~spoilt).sum(), starts.sum()),
+        "tokens": ((scored & ~wrong).sum(), scored.sum()),
+    }

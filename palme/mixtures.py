@@ -1,6 +1,7 @@
-"""Weighted mixtures of examples. A batch is a pure function of the seed and the step."""
+"""Weighted mixtures of examples. A batch is a pure function of the seed and its number."""
 
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +9,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from palme import hosts
 from palme.features import Features, with_features
 from palme.model import Model
-from palme.sentences import Batch, Row, Sentence, collate, read_sentence
+from palme.sentences import Batch, Row, Sentence, Slots, collate, read_sentence, slots_for
+from palme.sharding import Placement
 from palme_encoders.errors import InputError
 
 _PERIOD = 10_000  # examples over which each source gets exactly its share
 _MISFITS_BEFORE_GIVING_UP = 3
+_LONGEST_TABLE = 1 << 16  # of a shuffled order
 Shape = tuple[int, int]  # of a batch: rows, and tokens a row
 
 
@@ -30,11 +34,12 @@ class Example:
     prefix: Sentence
     pairs: Sequence[Pair] = ()
     spare: Iterable[Pair] = ()  # used while the row has room; may be endless
+    origin: str = ""  # such as a file and a line, for errors
 
 
 class Source(Protocol):
-    def example(self, index: int, seed: int) -> Example:
-        """The example at `index` in an endless order that depends only on `seed`."""
+    def example(self, index: int, seed: int) -> Example | Row:
+        """The example, or packed row, at `index` in an endless order that depends only on `seed`."""
 
 
 @functools.lru_cache(maxsize=16)
@@ -45,7 +50,17 @@ def _permutation(size: int, seed: int, epoch: int) -> np.ndarray:
 def shuffled(index: int, size: int, seed: int) -> int:
     """The item at `index` when `size` items are shuffled anew for each epoch."""
     epoch, place = divmod(index, size)
-    return int(_permutation(size, seed, epoch)[place])
+    if size <= _LONGEST_TABLE:
+        return int(_permutation(size, seed, epoch)[place])
+    # A Feistel network permutes the next power of four with no table. It repeats until it lands inside.
+    bits = ((size - 1).bit_length() + 1) // 2
+    while True:
+        left, right = divmod(place, 1 << bits)
+        for turn in range(4):
+            mixed = hashlib.blake2b(f"{seed} {epoch} {turn} {right}".encode(), digest_size=8).digest()
+            left, right = right, left ^ int.from_bytes(mixed) % (1 << bits)
+        if (place := left << bits | right) < size:
+            return place
 
 
 @dataclass(frozen=True)
@@ -62,7 +77,16 @@ class TrainingBatch(NamedTuple):
     sources: Any  # [rows] an index into the mixture's names
 
 
-def pack(example: Example, model: Model, length: int) -> Row:
+def pack(example: Example | Row, model: Model, length: int) -> Row:
+    if isinstance(example, Row):
+        return example
+    try:
+        return _packed(example, model, length)
+    except InputError as error:
+        raise InputError(f"{example.origin}: {error}" if example.origin else error) from None
+
+
+def _packed(example: Example, model: Model, length: int) -> Row:
     row, tokenizer = model.read(example.prefix), model.tokenizer
     placed, misfits, needed, opens = 0, 0, len(row), not row
     for index, pair in enumerate(itertools.chain(example.pairs, example.spare)):
@@ -109,11 +133,13 @@ class Mixture:
         seed: int = 0,
         shapes: Mapping[str, Shape] | None = None,
         features: Features | None = None,
+        placement: Placement | None = None,
     ) -> None:
         """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens.
 
         Sources that `shapes` gives other rows and length take whole batches in turn with the rest. No row
         then pays for an encoder that only another robot needs. `features` stand in for frozen towers.
+        With a `placement`, a batch is only the rows of this host.
         """
         if not sources:
             raise InputError("A mixture needs at least one source.")
@@ -129,21 +155,30 @@ class Mixture:
         self.names = tuple(sources)
         self._sources = [source for source, _ in sources.values()]
         self._model, self._seed, self._features = model, seed, features or {}
+        self._placement = placement
         self._batches = Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
         self._rows = {shape: Rota(weights) for shape, weights in groups.items()}
 
-    def draw(self, position: int, shape: Shape | None = None) -> tuple[int, Example]:
+    def draw(self, position: int, shape: Shape | None = None) -> tuple[int, Example | Row]:
         """The example at `position` among those of one shape (by default the first), and its source."""
         source, rank = self._rows[shape or next(iter(self._rows))].at(position)
         return source, self._sources[source].example(rank, self._seed)
 
-    def batch(self, step: int) -> TrainingBatch:
-        shape, rank = self._batches.at(step)
+    def batch(self, number: int) -> TrainingBatch:
+        shape, rank = self._batches.at(number)
         count, length = shape
-        sources, examples = zip(*(self.draw(rank * count + row, shape) for row in range(count)), strict=True)
+        own = self._placement.own_rows(count) if self._placement else range(count)
+        sources, examples = zip(*(self.draw(rank * count + row, shape) for row in own), strict=True)
         rows = [with_features(pack(example, self._model, length), self._features) for example in examples]
-        scored = np.zeros(shape, bool)
+        scored = np.zeros((len(rows), length), bool)
         for index, row in enumerate(rows):
             scored[index, : len(row)] = row.scored
-        inputs = collate(rows, length, self._model.network.encoders)
+        room = _room_for_all_hosts(rows) if self._placement else None
+        inputs = collate(rows, length, self._model.network.encoders, room)
         return TrainingBatch(inputs, scored, np.array(sources, np.int32))
+
+
+def _room_for_all_hosts(rows: Sequence[Row]) -> Slots:
+    """Their arrays must have one shape, though one host's rows may have more images than another's."""
+    needs = hosts.from_all(slots_for(rows))
+    return {name: max(own[name] for own in needs if name in own) for name in set().union(*needs)}

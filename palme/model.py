@@ -93,6 +93,9 @@ class Model:
         revisions = "".join(base.revision for base in self.config.bases)
         return storage.weights_hash(self.own_tokenizer, self.own_variables(), revisions)
 
+    def tokenizer_hash(self) -> str:
+        return storage.weights_hash(self.own_tokenizer, {}, repr(self.config.base))
+
     def read(self, sentence: Sentence) -> Row:
         return read_sentence(sentence, self.tokenizer, self.network.encoders)
 

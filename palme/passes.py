@@ -26,6 +26,10 @@ class Cache(NamedTuple):
     layers: list[KeysValues]
     lengths: Int[np.ndarray, " rows"]
 
+    @property
+    def slots(self) -> int:
+        return self.layers[0].values.shape[1]
+
 
 class Passes:
     def __init__(self, network: Network) -> None:
@@ -51,7 +55,7 @@ class Passes:
         for first in range(0, x.shape[1], _CHUNK):
             part = x if x.shape[1] <= _CHUNK else x[:, first : first + _CHUNK]
             used, layers = valid[:, first : first + _CHUNK], []
-            geometry, slots = _place(self.config, cache.layers[0].keys.shape[1], cache.lengths, used)
+            geometry, slots = _place(self.config, cache.slots, cache.lengths, used)
             for block, layer in zip(self._blocks, cache.layers, strict=True):
                 layer, part = block(layer, part, geometry, slots)
                 layers.append(layer)
@@ -74,8 +78,12 @@ def _allocate(
 ) -> list[KeysValues]:
     zeros = jnp.zeros((rows * config.key_heads, slots, config.head_size))
     if start is None:
-        return [KeysValues(zeros, zeros)] * config.layers
-    return jax.tree.map(lambda kept: zeros.at[:, : kept.shape[1]].set(jnp.tile(kept, (rows, 1, 1))), start)
+        return [KeysValues(zeros.mT, zeros)] * config.layers
+
+    def begun(kept: Array) -> Array:
+        return zeros.at[:, : kept.shape[1]].set(jnp.tile(kept, (rows, 1, 1)))
+
+    return [KeysValues(begun(keys.mT).mT, begun(values)) for keys, values in start]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -1,6 +1,7 @@
 """Sentences of text and observations, and their packing into rows of tokens."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from palme_encoders.errors import InputError
 Sentence = Sequence[Any]  # strings and observations, in reading order
 PLACEHOLDER = "<img>"
 PADDING, PREFIX = -1, 0
+Slots = dict[str, tuple[int, Sequence[int], str]]  # encoder -> observations a row, and their shape and dtype
 
 
 def interleave(template: str, observations: Sequence[Any]) -> Sentence:
@@ -139,19 +141,28 @@ def _append_referrals(row: Row, part: Any, tokenizer: AnyTokenizer, size: int) -
         row.append_encoded(range(index * size, (index + 1) * size), word)
 
 
-def collate(rows: Sequence[Row], length: int, encoders: Mapping[str, Encoder]) -> Batch:
+def slots_for(rows: Sequence[Row]) -> Slots:
+    slots: Slots = {}
+    for row in rows:
+        for name, count in Counter(item.encoder for item in row.observations).items():
+            sample = next(item.prepared for item in row.observations if item.encoder == name)
+            needed = bucket(count), sample.shape, sample.dtype.name
+            slots[name] = max(needed, slots.get(name, needed))
+    return slots
+
+
+def collate(
+    rows: Sequence[Row], length: int, encoders: Mapping[str, Encoder], room: Slots | None = None
+) -> Batch:
+    """`room` is by default what these rows need."""
     tokens = np.zeros((len(rows), length), np.int32)
     segments, observed = np.full_like(tokens, PADDING), np.full_like(tokens, -1)
     for index, row in enumerate(rows):
         tokens[index, : len(row)], segments[index, : len(row)] = row.tokens, row.segments
     observations, offset = {}, 0
-    for name in sorted(encoders):
+    for name, (slots, shape, dtype) in sorted((room or slots_for(rows)).items()):
         placed = [[item for item in row.observations if item.encoder == name] for row in rows]
-        if not any(placed):
-            continue
-        slots, size = bucket(max(map(len, placed))), encoders[name].tokens
-        sample = next(items[0].prepared for items in placed if items)
-        observations[name] = np.zeros((len(rows), slots, *sample.shape), sample.dtype)
+        observations[name], size = np.zeros((len(rows), slots, *shape), dtype), encoders[name].tokens
         for index, items in enumerate(placed):
             for slot, item in enumerate(items):
                 observations[name][index, slot] = item.prepared

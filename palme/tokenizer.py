@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 
 AnyTokenizer: TypeAlias = "Tokenizer | PublishedTokenizer"
 END = "[eod]"
+SENTINELS = tuple(f"<extra_{j}>" for j in range(32))
 # Reserved for entity referrals and span corruption. No text encodes to any of these.
-RESERVED = (END, *(f"<obj_{j}>" for j in range(1, 17)), *(f"<extra_{j}>" for j in range(32)))
+RESERVED = (END, *(f"<obj_{j}>" for j in range(1, 17)), *SENTINELS)
 _SPACE_MARK = "\u2581"
 
 
@@ -73,6 +74,9 @@ class Tokenizer:
         if name not in RESERVED:
             raise InputError(f"{name!r} is not a reserved token.")
         return self._pieces.piece_to_id(name)
+
+    def specials(self) -> dict[int, str]:
+        return {self.reserved(name): name for name in RESERVED}
 
     def encode(self, text: str, opens: bool = False) -> list[int]:
         """It has no start token, so a text that `opens` a sentence is like any other."""

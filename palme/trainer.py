@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 from jaxtyping import Array
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from palme.loss import Sums
 from palme.optimizers import OptimizerConfig
+from palme.sharding import MeshConfig, Placement, placement_for
 from palme_encoders.errors import InputError
 from palme_encoders.parts import learning
 from palme_encoders.settings import Settings
@@ -28,50 +29,98 @@ class TrainingConfig(Settings):
     frozen: tuple[str, ...] = ()  # parts of the module, such as "decoder" or "encoders.image.stem"
     log_every: PositiveInt = 20
     save_every: PositiveInt = 500
+    # After each of these steps, an update sums the gradients of that many batches. Before the first, of one.
+    accumulate: dict[NonNegativeInt, PositiveInt] = Field(default_factory=dict)
+    mesh: MeshConfig | None = None
+    remat: bool = False  # each block runs again in the backward pass, so that only its input is kept
+
+    def batches_in(self, steps: int) -> int:
+        """How many batches the first `steps` steps take."""
+        total, count = steps, 1
+        for after, new_count in sorted(self.accumulate.items()):
+            total, count = total + max(0, steps - after) * (new_count - count), new_count
+        return total
 
 
 class Trainer:
-    def __init__(self, module: nnx.Module, loss: Loss, config: TrainingConfig) -> None:
+    def __init__(
+        self, module: nnx.Module, loss: Loss, config: TrainingConfig, placement: Placement | None = None
+    ) -> None:
+        """`placement` is by default on `config.mesh`."""
         self.module, self.config, self._loss = module, config, loss
+        self.placement = placement or placement_for(config.mesh)
         learns = learning(module, config.frozen)
         working = nnx.clone(module)
-        working.set_attributes(compute_dtype=config.precision, raise_if_not_found=False)
+        working.set_attributes(compute_dtype=config.precision, remat=config.remat, raise_if_not_found=False)
         self._graph = nnx.graphdef(working)
         parameters, fixed = nnx.state(working, lambda path, _: path in learns, ...)
         self._optimizer = config.optimizer.build(config.steps)
-        # Copies, because the step reuses their memory.
-        parameters = jax.tree.map(lambda array: jnp.array(array, jnp.float32), nnx.to_pure_dict(parameters))
-        self.state = {"parameters": parameters, "optimizer": jax.jit(self._optimizer.init)(parameters)}
-        self._fixed = nnx.to_pure_dict(fixed)
+        self.state = self.placement.weights(self._first_state, nnx.to_pure_dict(parameters))
+        self.fixed = self.placement.weights(lambda same: same, nnx.to_pure_dict(fixed))
         self._update = jax.jit(self._updated, donate_argnums=0)
+        self._add, self._apply = jax.jit(self._added), jax.jit(self._applied, donate_argnums=0)
 
-    def step(self, number: int, batch: Any) -> Sums:
+    def step(self, number: int, *batches: Any) -> Sums:
         """Starts one update and returns at once, so that the caller can prepare the next batch meanwhile."""
-        self.state, sums = self._update(self.state, self._fixed, number, batch)
+        placed = list(map(self.placement.batch, batches))
+        if len(placed) == 1:
+            self.state, sums = self._update(self.state, self.fixed, number, *placed)
+            return sums
+        so_far = None
+        for index, batch in enumerate(placed):
+            so_far = self._add(self.state["parameters"], self.fixed, number, index, batch, so_far)
+        self.state, sums = self._apply(self.state, so_far)
         return sums
 
+    def lowered(self, batch: Any, platform: str) -> jax.stages.Lowered:
+        """One step as a program for that platform, such as "tpu". Nothing is compiled or run."""
+        traced = self._update.trace(self.state, self.fixed, 1, self.placement.batch(batch))
+        return traced.lower(lowering_platforms=(platform,))
+
     def update_module(self) -> None:
-        nnx.update(self.module, jax.tree.map(jnp.copy, self.state["parameters"]))
+        nnx.update(self.module, self.placement.whole(self.state["parameters"]))
+
+    def _first_state(self, parameters: Any) -> dict[str, Any]:
+        # Copies, because the step reuses their memory.
+        parameters = jax.tree.map(lambda array: jnp.array(array, jnp.float32), parameters)
+        return {"parameters": parameters, "optimizer": jax.jit(self._optimizer.init)(parameters)}
+
+    def _key(self, number: Array) -> Array:
+        return jax.random.fold_in(jax.random.key(self.config.seed), number)
 
     def _updated(
         self, state: dict[str, Any], fixed: Any, number: Array, batch: Any
     ) -> tuple[dict[str, Any], Sums]:
-        parameters, parts = state["parameters"], self.config.microbatches
+        return self._applied(state, self._gradients(state["parameters"], fixed, self._key(number), batch))
+
+    def _added(
+        self, parameters: Any, fixed: Any, number: Array, index: Array, batch: Any, so_far: Any
+    ) -> Any:
+        new = self._gradients(parameters, fixed, jax.random.fold_in(self._key(number), index), batch)
+        return new if so_far is None else optax.tree.add(so_far, new)
+
+    def _gradients(self, parameters: Any, fixed: Any, key: Array, batch: Any) -> tuple[Any, Sums]:
+        """Of the loss's total, not of its mean."""
+        parts = self.config.microbatches
         if (rows := len(jax.tree.leaves(batch)[0])) % parts:
             raise InputError(f"A batch of {rows} rows does not divide into {parts} microbatches.")
         split = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(self.config.seed), number), parts)
 
         def total(parameters: Any, part: Any, key: Array) -> tuple[Array, Sums]:
-            sums = self._loss(nnx.merge(self._graph, parameters, fixed), part, key)
+            sums = self._loss(nnx.merge(self._graph, parameters, fixed), self.placement.rows_apart(part), key)
             return sums["loss"][0], sums
 
         def accumulate(so_far: Any, microbatch: tuple[Any, Array]) -> tuple[Any, Sums]:
             gradients, sums = jax.grad(total, has_aux=True)(parameters, *microbatch)
-            return optax.tree.add(so_far, gradients), sums
+            return self.placement.held(optax.tree.add(so_far, gradients)), sums
 
-        gradients, sums = jax.lax.scan(accumulate, optax.tree.zeros_like(parameters), (split, keys))
-        sums = jax.tree.map(jnp.sum, sums)
+        microbatches = split, jax.random.split(key, parts)
+        gradients, sums = jax.lax.scan(accumulate, optax.tree.zeros_like(parameters), microbatches)
+        return gradients, jax.tree.map(jnp.sum, sums)
+
+    def _applied(self, state: dict[str, Any], totals: tuple[Any, Sums]) -> tuple[dict[str, Any], Sums]:
+        parameters, (gradients, sums) = state["parameters"], totals
         gradients = optax.tree.scale(1 / jnp.maximum(sums["loss"][1], 1), gradients)
         updates, optimizer = self._optimizer.update(gradients, state["optimizer"], parameters)
-        return {"parameters": optax.apply_updates(parameters, updates), "optimizer": optimizer}, sums
+        state = {"parameters": optax.apply_updates(parameters, updates), "optimizer": optimizer}
+        return self.placement.held(state), sums

@@ -1,6 +1,7 @@
 """The training loop: progress, metrics, validation, checkpoints and exact resume."""
 
 import json
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from palme import hosts
 from palme.loss import Sums
 from palme.trainer import Trainer
 from palme_encoders.errors import InputError
@@ -28,11 +31,15 @@ class TrainingError(InputError):
 def steps(
     trainer: Trainer, batches: Callable[[int], Any], start: int, until: int
 ) -> Iterator[tuple[int, Sums]]:
-    """Each batch is made while the device works on the one before."""
-    batch = batches(start)
+    """Each step's batches are made while the device works on the one before."""
+
+    def made_for(step: int) -> list[Any]:
+        return [batches(n) for n in range(*map(trainer.config.batches_in, (step - 1, step)))]
+
+    ready = made_for(start + 1)
     for step in range(start + 1, until + 1):
-        pending = trainer.step(step, batch)
-        batch = batches(step) if step < until else None
+        pending = trainer.step(step, *ready)
+        ready = made_for(step + 1) if step < until else []
         yield step, jax.device_get(pending)
 
 
@@ -46,9 +53,12 @@ def train(
 ) -> None:
     """Trains `trainer.module` up to step `until`, from the folder's last checkpoint if it has one.
 
-    `batches` maps a step to its batch. `validate` and `publish` run at each checkpoint.
+    `batches` maps a number to its batch, or to this host's rows of it. `validate` and `publish` run at each
+    checkpoint, on the first host.
     """
-    config, console = trainer.config, Console(stderr=True)
+    config, console = trainer.config, Console(stderr=True, quiet=not hosts.is_first())
+    if not hosts.is_first():
+        validate, publish = dict, lambda: None
     until = config.steps if until is None else until
     options = ocp.CheckpointManagerOptions(
         max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
@@ -60,6 +70,7 @@ def train(
         if start >= until:
             console.print(f"The run is already at step {start}.")
             publish()
+            hosts.meet()
             return
         log = _Log(folder / METRICS, start)
         bar = progress.add_task("training", total=until, completed=start)
@@ -77,17 +88,18 @@ def train(
                 record = log.write(step, scores)
                 _save(trainer, checkpoints, step)
                 publish()
-                summary = "  ".join(
-                    f"{name.removeprefix('validation/')} {record[name]:.3f}" for name in ("loss", *scores)
-                )
+                shown = [name for name in record if name.startswith(("share/", "loss"))] + list(scores)
+                summary = "  ".join(f"{name} {record[name]:.3f}" for name in shown)
                 console.print(f"step {step}: {summary}", markup=False, highlight=False, soft_wrap=True)
             elif step % config.log_every == 0:
                 progress.update(bar, description=f"loss {log.write(step, {})['loss']:.4f}")
             progress.advance(bar)
+        hosts.meet()
 
 
-def _finite(state: Any) -> bool:
-    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+@jax.jit
+def _finite(state: Any) -> Any:
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
 
 
 def _restore(trainer: Trainer, checkpoints: ocp.CheckpointManager) -> int:
@@ -120,11 +132,12 @@ class _Log:
     """Means since the last record, one JSON object a line."""
 
     def __init__(self, path: Path, step: int) -> None:
-        lines = path.read_text().splitlines(keepends=True) if path.exists() else []
+        self._path = path if hosts.is_first() else Path(os.devnull)
+        lines = self._path.read_text().splitlines(keepends=True) if self._path.exists() else []
         # Steps past the checkpoint will run again, and a kill may have cut the last line short.
         kept = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= step]
-        write_atomically(path, "".join(kept).encode())
-        self._path = path
+        if hosts.is_first():
+            write_atomically(path, "".join(kept).encode())
         self._started = time.monotonic() - (json.loads(kept[-1])["seconds"] if kept else 0)
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
 

@@ -9,7 +9,7 @@ import pytest
 
 import palme
 from palme import storage
-from palme_experiments.training.recipe import bundled_recipes, read_recipe
+from palme_experiments.training.recipe import bundled_recipes, earlier_stages, read_recipe
 from palme_experiments.training.run import prepare
 from palme_policies.push.network import load_network
 
@@ -108,7 +108,7 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
 
 def test_the_bundled_model_has_the_shape_and_tokenizer_of_its_recipe(small, tokenizer):
     recipes = {name: read_recipe(name) for name in bundled_recipes()}
-    first = recipes[recipes["small"].model.continues].model
+    first = earlier_stages(recipes["small"].model)[-1].model
     board = palme.ObjectsConfig(detector=recipes["push"].policy.detector)
     assert small.config == palme.ModelConfig(
         decoder=first.decoder, encoders=first.encoders | {"board": board}
@@ -187,7 +187,7 @@ def test_a_recipe_continues_another_with_a_new_encoder_and_robot(cli):
     assert (trained[name][...] != model.variables()[name][...]).any()
 
     Path("loop.toml").write_text(BOARD.replace("r.toml", "loop.toml"))
-    assert "continues no other" in cli.error("train", "loop.toml", "--out", "loop")
+    assert "leads back to it" in cli.error("train", "loop.toml", "--out", "loop")
 
 
 def test_a_run_from_before_a_setting_existed_still_resumes(cli):

@@ -21,7 +21,6 @@ from palme_experiments.evaluation.episode import read_episodes
 from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_policies import Agent, Plan, Query
 from palme_policies.model_planner import ModelPlanner
-from palme_policies.senses import Senses
 
 
 class Scripted:
@@ -107,7 +106,7 @@ def test_the_dialogue_is_the_papers_and_retries_do_not_lengthen_it(toy):
 
 
 def test_training_examples_are_what_the_planner_is_asked(toy, tmp_path):
-    source = KitchenSourceConfig(type="kitchen", tasks={"multi": 1}).build(tmp_path, Senses(toy))
+    source = KitchenSourceConfig(type="kitchen", tasks={"multi": 1}).build(tmp_path, toy)
     for index in range(10):
         example = source.example(index, 0)
         text, frame = (part for part in example.prefix)

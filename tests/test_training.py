@@ -12,7 +12,7 @@ import pytest
 from flax import nnx
 
 from palme import InputError
-from palme.loss import answer_loss, answers_right
+from palme.loss import answer_loss, judged
 from palme.mixtures import Example, ListSource, Mixture, Pair
 from palme.trainer import Trainer, TrainingConfig
 from palme.training import TrainingError, train
@@ -57,12 +57,12 @@ def test_each_optimizer_learns_to_name_pictures(make_toy, name, rate):
     # At a constant rate the last step's weights still jump about, differently on each kind of CPU.
     optimizer = {"name": name, "learning_rate": rate, "schedule": "linear-decay"}
     trainer, batches = set_up(model, steps=300, optimizer=optimizer, precision="bfloat16")
-    assert answers_right(model.network, batches(0)) == (0, 4)
+    assert judged(model.network, batches(0))["answers"] == (0, 4)
     for step in range(300):
         trainer.step(step, batches(step))
     trainer.update_module()
     assert [model.generate([picture, " what"]).text.strip() for picture in PICTURES] == WORDS
-    assert answers_right(model.network, batches(0)) == (4, 4)
+    assert judged(model.network, batches(0))["answers"] == (4, 4)
 
 
 def test_microbatches_do_not_change_the_gradient(make_toy):

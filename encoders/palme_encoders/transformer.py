@@ -32,7 +32,7 @@ def make_norm(width: int, style: Style | None) -> LayerNorm:
 
 
 class KeysValues(NamedTuple):
-    keys: Float[Array, "batch*key_heads slots head_size"]
+    keys: Float[Array, "batch*key_heads head_size slots"]  # in the other order, each pass copies them
     values: Float[Array, "batch*key_heads slots head_size"]
 
 
@@ -42,7 +42,7 @@ class Block(nnx.Module):
     def __init__(
         self, width: int, heads: int, head_size: int, rngs: nnx.Rngs, style: Style | None = None
     ) -> None:
-        self.heads, self.head_size, self.style = heads, head_size, style
+        self.heads, self.head_size, self.style, self.remat = heads, head_size, style, False
         self.hidden, self.key_heads = (style.hidden, style.key_heads) if style else (4 * width, 1)
         dense = functools.partial(Dense, rngs=rngs, bias=bool(style and style.biases))
         # Columns: gate and MLP value; queries, keys and values.
@@ -68,6 +68,16 @@ class Block(nnx.Module):
 
         `bias` is added to the attention's scores where there is no geometry. It gets no gradient.
         """
+        return (jax.checkpoint(self._run) if self.remat else self._run)(x, geometry, cache, slots, bias)
+
+    def _run(
+        self,
+        x: Array,
+        geometry: Geometry | None,
+        cache: KeysValues | None,
+        slots: Array | None,
+        bias: Array | None,
+    ) -> tuple[Array, KeysValues]:
         batch, tokens, width = x.shape
         rows, style = x.reshape(-1, width), self.style
         sizes = [self.hidden] * (0 if style else 2) + [
@@ -78,9 +88,9 @@ class Block(nnx.Module):
         if geometry is not None:
             queries, keys = geometry.queries.apply(queries), geometry.keys.apply(keys)
         if cache is not None and slots is not None:
-            place = jnp.arange(len(keys))[:, None], slots.repeat(self.key_heads, 0)
-            keys = cache.keys.at[place].set(keys, mode="drop")
-            values = cache.values.at[place].set(values, mode="drop")
+            row, slot = jnp.arange(len(keys))[:, None], slots.repeat(self.key_heads, 0)
+            keys = cache.keys.at[row, :, slot].set(keys, mode="drop").mT
+            values = cache.values.at[row, slot].set(values, mode="drop")
         # A cache is float32, because XLA on CPUs would convert all of a bfloat16 one to write a token.
         dtype = self.input.compute_dtype if cache is None else "float32"
         attended = attend(queries, keys, values, geometry.bias if geometry else bias, dtype)
@@ -97,7 +107,7 @@ class Block(nnx.Module):
             else jax.nn.silu(mlp[0]) * mlp[1]
         )
         change += self.mlp_output(active) * (self.mlp_scale[...] if style and style.layer_scale else 1)
-        return change.reshape(x.shape), KeysValues(keys, values)
+        return change.reshape(x.shape), KeysValues(keys.mT, values)
 
     def _by_key(self, rows: Float[Array, "batch*tokens columns"], batch: int) -> Array:
         by_token = rows.reshape(batch, -1, self.key_heads, rows.shape[1] // self.key_heads)

@@ -15,7 +15,7 @@ from palme_encoders.encoder import Encoded, Encoder, EncoderConfig
 from palme_encoders.images import IMAGE_TYPES, read_image
 from palme_encoders.layers import Dense, LayerNorm, waves
 from palme_encoders.pooling import AttentionPool, TokenLearner
-from palme_encoders.transformer import Block
+from palme_encoders.transformer import Block, Style
 
 WAVES = np.pi * np.array([0.5, 1, 2, 4, 8])  # radians across half the image
 
@@ -29,6 +29,7 @@ class _GridConfig(EncoderConfig):
     pooled_tokens: PositiveInt | None = None  # the stem's grid is pooled into this many
     layers: NonNegativeInt = 2
     heads: PositiveInt = 4
+    style: Style | None = None  # of its blocks; by default PaLM's
 
     @property
     def stride(self) -> int:
@@ -75,7 +76,10 @@ class ViT(Encoder):
         self.positions = Dense(4 * len(WAVES), width, rngs)
         self.pool = pool(width, self.tokens, rngs) if config.pooled_tokens else None
         self.blocks = nnx.List(
-            [Block(width, config.heads, width // config.heads, rngs) for _ in range(config.layers)]
+            [
+                Block(width, config.heads, width // config.heads, rngs, config.style)
+                for _ in range(config.layers)
+            ]
         )
         self.norm = LayerNorm(width)
         self.projector = Dense(width, output_width, rngs)

@@ -18,6 +18,14 @@ def _tell(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+def _share(host: int, hosts: int, out: Path | None) -> Any:
+    from palme_experiments.evaluation.pool import Share
+
+    if hosts > 1 and out is None:
+        raise InputError("Several hosts need --out: one folder that all of them reach.")
+    return Share(host, hosts)
+
+
 def demo(model: str = "small") -> None:
     """Episodes with the bundled model: steps as they happen, a video and a small table.
 
@@ -124,6 +132,8 @@ def evaluate(
     split: Literal["test", "validation"] = "test",
     skip_blame: bool = False,
     workers: int | None = None,
+    hosts: int = 1,
+    host: int = 0,
     out: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -148,6 +158,8 @@ def evaluate(
         split: Use validation scenes and wordings to choose between models.
         skip_blame: Do not run failed episodes again to find the part at fault.
         workers: Processes; by default one a core. Results do not depend on it.
+        hosts: Machines that run this command with the same --out.
+        host: Which of them this is, from 0.
         out: The folder for records; the same command resumes in it. By default a new one under ./runs.
         json: Print one JSON object.
     """
@@ -169,12 +181,13 @@ def evaluate(
     job = Job.read(
         parts | scenes | {"replan": not open_loop, "retries": retries, "blame": not skip_blame}, "eval"
     )
+    share = _share(host, hosts, out)
     with contextlib.redirect_stdout(sys.stderr):
         if baselines:
             out = out or new_folder("eval")
-            results = evaluation.evaluate_with_baselines(job, out, workers)
+            results = evaluation.evaluate_with_baselines(job, out, workers, share)
         else:
-            only, out = evaluation.evaluate(job, out, workers)
+            only, out = evaluation.evaluate(job, out, workers, share)
             results = [only]
     _tell(f"Records: {out}")
     if json:
@@ -209,24 +222,124 @@ def replay(folder: Path, /, row: str, seed: int, video: Path | None = None) -> N
     print(f"Replayed {len(episode.actions)} actions exactly: {episode.cause or 'success'}.")
 
 
-def train(recipe: str, /, out: Path, steps: int | None = None, seed: int | None = None) -> None:
+def collect(
+    env: str,
+    /,
+    episodes: int,
+    out: Path,
+    task: str | None = None,
+    planner: str = "oracle",
+    model: str = "small",
+    policy: str | None = None,
+    seed: int = 0,
+    disturb: bool = False,
+    workers: int | None = None,
+    hosts: int = 1,
+    host: int = 0,
+) -> None:
+    """Write episodes in training scenes, with their subtasks, as a LeRobot 3.0 dataset.
+
+    Args:
+        env: tamp, language-table, kitchen, push, or module:name of your own Robot.
+        episodes: How many. Failed ones are kept, and marked in next.success.
+        out: A new folder, or one that holds this collection: the same command resumes.
+        task: As for run; by default the environment's first.
+        planner: As for run.
+        model: For the planners that use one.
+        policy: As for run; by default the scripted one for the oracle.
+        seed: Each seed has scenes of its own.
+        disturb: A person interferes.
+        workers: Processes; by default one a core. The dataset does not depend on it.
+        hosts: Machines that run this command with the same --out.
+        host: Which of them this is, from 0.
+    """
+    from palme_experiments import collection
+    from palme_experiments.evaluation.job import Job
+
+    parts = {"planner": planner, "model": model, "policy": policy or "scripted" * (planner == "oracle")}
+    scenes = {"suite": env, "only": (collection.row_of(env, task),), "episodes": episodes, "seed": seed}
+    job = Job.read(parts | scenes | {"split": "train", "disturb": disturb, "blame": False}, "collect")
+    with contextlib.redirect_stdout(sys.stderr):
+        result = collection.collect(job, out, workers, _share(host, hosts, out))
+    print(f"Dataset: {out} ({result.episodes} episodes, of which {result.successes} succeeded)")
+
+
+def _model_recipe(name: str) -> Any:
+    from palme_experiments.training.recipe import Recipe, read_recipe
+
+    if not isinstance(recipe := read_recipe(name), Recipe):
+        raise InputError(f"{name} trains no language model, and has no sources.")
+    return recipe
+
+
+def train(
+    recipe: str,
+    /,
+    out: Path | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    dry_run: bool = False,
+    hosts: int = 1,
+    host: int = 0,
+    coordinator: str | None = None,
+) -> None:
     """Train a recipe. The same command resumes.
 
     Args:
-        recipe: tamp-quick, small, small-tamp, push, osrt, smolvlm, a TOML file, or one encoder's: tamp-state,
-            tamp-vit, tamp-token-learner, tamp-object-vit, tamp-osrt, tamp-text, tamp-state-smollm2 or
-            tamp-state-random.
+        recipe: A TOML file, or a bundled recipe such as tamp-quick, small or smolvlm. A wrong name lists all.
         out: A new folder, or one that holds this run. --model, or for push --policy, accepts it afterwards.
         steps: Stop after this step. The learning rate still follows the recipe's schedule.
         seed: Replaces the recipe's.
+        dry_run: Only read the data, lower a step, and print the parameters and the memory a device.
+        hosts: Machines that run this command with the same --out.
+        host: Which of them this is, from 0.
+        coordinator: For several hosts, address:port of host 0.
     """
+    if dry_run:
+        from palme_experiments.training.rehearsal import describe
+        from palme_experiments.training.rehearsal import dry_run as rehearse
+
+        print(describe(rehearse(_model_recipe(recipe))))
+        return
+    if out is None:
+        raise InputError("Give --out, the folder for the run.")
+    if steps is not None and steps < 1:
+        raise InputError(f"--steps must be at least 1, not {steps}.")
+    if _share(host, hosts, out).hosts > 1:
+        from palme.hosts import join
+
+        join(coordinator or "", hosts, host)
     from palme_experiments.training.recipe import read_recipe
     from palme_experiments.training.run import run_recipe
 
-    if steps is not None and steps < 1:
-        raise InputError(f"--steps must be at least 1, not {steps}.")
     run_recipe(read_recipe(recipe, seed), out, steps)
     print(f"Model: {out}")
+
+
+def examples(
+    recipe: str, /, count: int = 2, step: int = 0, pictures: Path | None = None, json: bool = False
+) -> None:
+    """Show a recipe's examples as the model will see them. What follows » is learnt.
+
+    Args:
+        recipe: As for train.
+        count: Of each source.
+        step: Show the phase that runs after this step.
+        pictures: A new folder for the images, as the encoders get them.
+        json: Print one JSON object.
+    """
+    from palme_experiments.training import rehearsal
+
+    if count < 1 or step < 0:
+        raise InputError("--count must be at least 1, and --step not negative.")
+    if pictures and any(pictures.glob("*")):
+        raise InputError(f"{pictures} holds other files, and nothing is overwritten. Choose a new folder.")
+    shown = rehearsal.examples(_model_recipe(recipe), count, step, pictures)
+    print(
+        json_module.dumps({"examples": [s._asdict() for s in shown]})
+        if json
+        else "\n\n".join(map(str, shown))
+    )
 
 
 def compare(out: Path, arms: tuple[str, ...] = (), episodes: int | None = None) -> None:
@@ -275,8 +388,11 @@ def ask(
     image: Annotated[list[list[Path]], tyro.conf.UseAppendAction],
     model: str = "small",
     max_tokens: int = 128,
-    temperature: float = 0.0,
+    temperature: float | None = None,
     seed: int = 0,
+    shots: Path | None = None,
+    reason: bool = False,
+    samples: int = 1,
     one_tile: bool = False,
     json: bool = False,
 ) -> None:
@@ -287,32 +403,34 @@ def ask(
         image: Image files.
         model: A bundled model, a folder or a Hugging Face id.
         max_tokens: The longest answer.
-        temperature: 0 is greedy.
+        temperature: 0 is greedy. By default 0, or 0.7 for several samples.
         seed: For sampling.
+        shots: A JSON Lines or CSV file of solved examples, which the prompt begins with.
+        reason: Let the model reason before it answers.
+        samples: Draw this many answers and give the commonest, with their agreement as its confidence.
         one_tile: For a model that cuts a photograph into tiles: read it as one, which is many times faster.
         json: Print one JSON object.
     """
     import palme
-    from palme.features import towers
-    from palme.sentences import PLACEHOLDER
-    from palme_policies.interfaces import canonical
-    from palme_policies.prompts import ANSWER, Exchange, Form
+    from palme_experiments.asking import sentence_for
+    from palme_policies.answering import answer
 
     if not text.strip():
         raise InputError("The question is empty.")
-    loaded = palme.load(model)
-    as_tile = one_tile and towers(loaded.network)
-    images = [palme.Tile(path) if as_tile else path for paths in image for path in paths]
-    if images and PLACEHOLDER in text:
-        placed = [part for part in palme.interleave(text, images) if part != ""]
-        sentence = loaded.chat(placed) if loaded.tokenizer.chats else placed
-    else:
-        sentence = Form.of(loaded).prompt(images, Exchange(text if loaded.config.base else canonical(text)))
-    reply = loaded.generate(sentence, max_tokens, temperature, seed)
-    answer = reply.text.removeprefix(ANSWER).strip()
+    loaded, images = palme.load(model), [path for paths in image for path in paths]
+    sentence, shown_how = sentence_for(loaded, text, images, one_tile, shots)
+    temperature = 0.7 * (samples > 1) if temperature is None else temperature
+    reply = answer(loaded, sentence, max_tokens, temperature, seed, samples, reason or shown_how, shown_how)
     if reply.stop_reason != "end":
         _tell(f"The answer was cut short (stop reason: {reply.stop_reason}).")
-    print(json_module.dumps({"text": answer, "stop_reason": reply.stop_reason}) if json else answer)
+    vote = {"confidence": reply.confidence, "votes": reply.votes} if samples > 1 else {}
+    thought = {} if reply.reasoning is None else {"reasoning": reply.reasoning}
+    if json:
+        print(json_module.dumps({"text": reply.text, "stop_reason": reply.stop_reason} | vote | thought))
+        return
+    for line in [*thought.values(), *[f"{reply.confidence:.0%} of {samples} samples agree."] * bool(vote)]:
+        _tell(line)
+    print(reply.text)
 
 
 def report(folders: list[Path], /) -> None:
@@ -350,7 +468,9 @@ _COMMANDS: dict[str, Any] = {
     "run": run,
     "eval": evaluate,
     "replay": replay,
+    "collect": collect,
     "train": train,
+    "examples": examples,
     "compare": compare,
     "views": views,
     "ask": ask,

@@ -38,22 +38,25 @@ def _differences(old: Any, new: Any, path: str = "") -> list[str]:
 
 
 @contextlib.contextmanager
-def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str) -> Iterator[None]:
+def claim(folder: Path, name: str, job: Mapping[str, Any], progress: str, host: int = 0) -> Iterator[None]:
     """Holds `folder` for the job, which the file `name` describes.
 
     The folder must be new, or hold the same job, or hold one that saved nothing (no match for `progress`).
+    Each `host` that shares the job holds it once.
     """
     description, job = folder / name, json.loads(json.dumps(job))
+    # Before the description is read, since another host may be writing it now.
+    occupied = any(not path.name.startswith((_LOCK, f"{name}.")) for path in folder.glob("*"))
     try:
         earlier = dict(json.loads(description.read_bytes())) if description.exists() else {}
     except (ValueError, TypeError) as error:
         raise InputError(f"{description} is damaged: {error}") from None
     is_ours = {key for key, value in job.items() if value} <= earlier.keys() <= job.keys()
-    if not is_ours and any(path.name != _LOCK for path in folder.glob("*")):
+    if not is_ours and occupied:
         raise InputError(f"{folder} holds other files, and nothing is overwritten. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+        lock = filelock.FileLock(folder / f"{_LOCK}{host or ''}", blocking=False).acquire()
     except filelock.Timeout:
         raise InputError(f"{folder} is in use by a command that is still running.") from None
     with lock:

@@ -66,7 +66,7 @@ def _caption(episode: Episode, scene: np.ndarray, actions_taken: int) -> Image.I
 
 
 def captioned_frames(episode: Episode) -> Iterator[Image.Image]:
-    for actions_taken, environment in enumerate(replay(episode, render=True)):
+    for actions_taken, (environment, _) in enumerate(replay(episode, render=True)):
         picture = _caption(episode, np.asarray(environment.render()), actions_taken)
         yield from [picture] * (_PAUSE_FRAMES if actions_taken in (0, len(episode.actions)) else 1)
 
@@ -74,8 +74,14 @@ def captioned_frames(episode: Episode) -> Iterator[Image.Image]:
 def write_video(episodes: Iterable[Episode], path: Path) -> None:
     content = io.BytesIO()
     with av.open(content, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", _FPS, {"preset": "veryfast", "crf": "20"})
-        stream.width, stream.height, stream.pix_fmt = *_SIZE, "yuv420p"
+        stream = container.add_stream(
+            "libx264",
+            _FPS,
+            {"preset": "veryfast", "crf": "20"},
+            width=_SIZE[0],
+            height=_SIZE[1],
+            pix_fmt="yuv420p",
+        )
         for episode in episodes:
             for picture in captioned_frames(episode):
                 container.mux(stream.encode(av.VideoFrame.from_image(picture)))

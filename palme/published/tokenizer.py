@@ -53,6 +53,9 @@ class PublishedTokenizer:
             raise InputError(f"{name!r} is not a special token of {self._files.name}.")
         return self._specials[name]
 
+    def specials(self) -> dict[int, str]:
+        return {number: name for name, number in self._specials.items()}
+
     def encode(self, text: str, opens: bool = False) -> list[int]:
         """A text that `opens` a sentence gets the tokenizer's start token, if it has one."""
         utf8(text)

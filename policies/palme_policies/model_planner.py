@@ -8,7 +8,7 @@ from palme import InputError, Model
 from palme_encoders.encoder import Special
 from palme_envs.grammar import Plan, SkillGrammar
 from palme_policies.interfaces import Observation, Query, canonical
-from palme_policies.prompts import Exchange, Form, without_repeats
+from palme_policies.prompts import Exchange, Form, told
 from palme_policies.senses import Senses
 
 _MAX_TOKENS = 128
@@ -74,8 +74,7 @@ class ModelPlanner:
     def _asked(self, query: Query) -> Exchange:
         if not canonical(query.goal):
             raise InputError('The goal is empty. Set observation["instruction"], or give --goal.')
-        history = without_repeats(query.history) if self._stepwise else query.history
-        return Exchange(canonical(query.goal), history=history[max(0, len(history) - self._history) :])
+        return Exchange(canonical(query.goal), history=told(query.history, self._history, self._stepwise))
 
     def _sentence(self, query: Query) -> list[Any]:
         whole = self._form.prompt(self._senses(query.observation), self._asked(query), self._shots)

@@ -8,6 +8,7 @@ from palme.mixtures import Example, Pair
 from palme_encoders.encoder import Special
 
 ANSWER = " A:"
+CONCLUSION = " So the answer is"  # between reasoning and its answer
 
 
 class Exchange(NamedTuple):
@@ -20,9 +21,11 @@ class Exchange(NamedTuple):
 Shot = tuple[Sequence[Any], Exchange]  # a solved example, after its observations
 
 
-def without_repeats(history: Sequence[str]) -> list[str]:
-    """Each skill where it last came, so that no number of retries makes a history long."""
-    return list(dict.fromkeys(reversed(history)))[::-1]
+def told(history: Sequence[str], most: int, stepwise: bool) -> Sequence[str]:
+    """The last skills. A dialogue names each where it last came, so that no retries make it long."""
+    if stepwise:
+        history = list(dict.fromkeys(reversed(history)))[::-1]
+    return history[max(0, len(history) - most) :]
 
 
 def _so_far(history: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from palme import Model
 from palme_envs.grammar import Plan, SkillGrammar
 from palme_policies.interfaces import Observation, canonical
-from palme_policies.prompts import Exchange, Form, without_repeats
+from palme_policies.prompts import Exchange, Form, told
 
 _ROWS = 8
 
@@ -31,8 +31,7 @@ class SayCan:
         self._dialogue, self._form = dialogue, Form.of(model).stepwise() if dialogue else Form.of(model)
 
     def plan(self, goal: str, observation: Observation, history: tuple[str, ...]) -> Plan:
-        told = without_repeats(history)[-self._dialogue :] if self._dialogue else []
-        prompt = self._form.prompt([], Exchange(canonical(goal), history=told))
+        prompt = self._form.prompt([], Exchange(canonical(goal), history=told(history, self._dialogue, True)))
         automaton, (text, state) = self._grammar.automaton, self._replayed(() if self._dialogue else history)
         done = len(self._grammar.parse(text).skills) if text else 0
         remaining: tuple[str, ...] = ()

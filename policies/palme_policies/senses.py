@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from palme import Model
+from palme import Model, Tile
+from palme.features import towers
 from palme_policies.interfaces import Observation
 from palme_policies.prompts import Form
 
@@ -13,10 +14,14 @@ class Senses:
         encoders = {e.inputs: e for e in (model.network.encoders.values() if model else ()) if e.inputs}
         if len(encoders) > 1:
             encoders.pop(("state",), None)
-        self.form = Form.of(model)
+        self.form, self._tiles = Form.of(model), bool(model and towers(model.network))
         self._encoders = list(encoders.values())
         self.inputs = tuple(dict.fromkeys(key for keys in encoders for key in keys))
         self.referrals = any(encoder.referrals for encoder in self._encoders)
 
     def __call__(self, observation: Observation) -> list[Any]:
         return [encoder.observe(observation) for encoder in self._encoders]
+
+    def picture(self, image: Any) -> Any:
+        """Any image, at a fixed number of tokens."""
+        return Tile(image) if self._tiles else image

@@ -35,6 +35,11 @@ class Moment(NamedTuple):
     def reply(self) -> Plan:
         return Plan((print_skill(self.skill),) if self.skill else (), self.refusal)
 
+    @property
+    def is_searching(self) -> bool:
+        """Only the frame tells whether to take something or to go on."""
+        return bool(not self.scene.held and self.scene.here in _SEARCH_ORDER and self.scene.in_view())
+
 
 class Lesson(NamedTuple):
     text: str

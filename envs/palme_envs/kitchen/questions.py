@@ -1,4 +1,4 @@
-"""The paper's affordance and failure questions, and two that teach what planning rests on."""
+"""The paper's affordance and failure questions, and three that teach what planning rests on."""
 
 from collections.abc import Callable
 from random import Random
@@ -11,7 +11,7 @@ from palme_envs.kitchen.logic import Goal, Skill
 from palme_envs.kitchen.problems import beyond_reach
 from palme_envs.kitchen.room import DRAWER, PLACES, SURFACES
 from palme_envs.kitchen.scene import Scene
-from palme_envs.kitchen.things import THINGS
+from palme_envs.kitchen.things import THINGS, WANTS
 
 _VERB_SHARES = (2, 8, 2, 3, 1.5, 1.5)  # in the order of logic.VERBS
 
@@ -46,6 +46,14 @@ def describe(scene: Scene) -> Question:
 def left_to_do(scene: Scene, goal: Goal) -> Question:
     wishes = [f"{want} to {destination}" for want, destination in goal.pending(scene)]
     return Question("What is left?", f"{', '.join(wishes + ['shut'] * goal.shut_drawer) or 'nothing'}.")
+
+
+def find(scene: Scene, random: Random) -> Question:
+    """What the expert would take here for some want."""
+    near = [want for want, names in WANTS.items() if set(names) & set(scene.in_view())]
+    want = random.choice(near if near and random.random() < 0.55 else list(WANTS))
+    found = (name for name in WANTS[want] if name in scene.in_view() and scene.can_be_reached(name))
+    return Question(f"Find {want}", f"{next(found, 'no')}.")
 
 
 def _spoilt(scene: Scene, skill: Skill, random: Random) -> Scene:

@@ -115,6 +115,7 @@ HARD: dict[str, Callable[[Layout, Random, str], requests.Request | None]] = {
     "p2-buried": buried_request,
     "p2-begun": begun_request,
 }
+BY_NAME = HARD | {"absent-colour": functools.partial(requests.absent_object, by_colour=1.0)}
 
 
 def draw_history(layout: Layout, random: Random) -> list[str]:
@@ -130,6 +131,16 @@ def draw_history(layout: Layout, random: Random) -> list[str]:
     if skills[-1].verb == "grasp" and random.random() < 0.5:
         skills = skills[-1:]
     return [print_skill(skill) for skill in skills]
+
+
+def with_odd_nouns(request: requests.Request, random: Random) -> requests.Request:
+    """The cubes are called by made-up words, so that only their colours say which is meant."""
+    nouns = wordings.TRAINING["slots"]["noun"]
+    phrases = {
+        role: " ".join(requests.made_up_word(random) if word in nouns else word for word in phrase.split())
+        for role, phrase in request.phrases.items()
+    }
+    return request._replace(phrases=phrases)
 
 
 def scatter_filler(template: str, random: Random, stray_words: float = 0.0) -> str:

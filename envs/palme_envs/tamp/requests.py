@@ -49,11 +49,11 @@ def _worded(goal: Goal, split: str) -> Goal:
     return Goal(goal.cube) if split in wordings.HELD_OUT and goal.onto == TABLE else goal
 
 
-def absent_object(layout: Layout, random: Random, split: str = "train") -> Request:
-    """A possible goal, but for one object that is not there."""
+def absent_object(layout: Layout, random: Random, split: str = "train", by_colour: float = 0.7) -> Request:
+    """A possible goal, but for one object that is not there: a cube of another colour, or no cube at all."""
     goal = _worded(_any_goal(layout, random), split)
     role = "base" if goal.onto in COLOURS and random.random() < 0.5 else "cube"
-    if random.random() < 0.7:
+    if random.random() < by_colour:
         colour = random.choice([colour for colour in COLOURS if colour not in layout.names])
         phrase, reason = wordings.noun_phrase(colour, random, split), grammar.absent(colour)
     else:

@@ -82,14 +82,14 @@ def _plain(processor: Any, frames: list[Image.Image]) -> dict[str, Any]:
 
 def measure() -> list[Row]:
     peers.require("torch", "transformers", "peft")
-    recipe = Recipe.read(recipe_values("smolvlm"), "smolvlm")
+    recipe = Recipe.read(recipe_values("smolvlm-tamp"), "smolvlm-tamp")
     with tempfile.TemporaryDirectory() as folder:
         _, batches, trainer = prepare(recipe, Path(folder))
         batch, numbers = batches(0), itertools.count(1)
         stored = seconds(lambda: trainer.step(1, batches(0)), _REPEATS, 1)
         first_epoch = seconds(lambda: trainer.step(1, batches(next(numbers))), _REPEATS, 0)
     examples, rows = int(batch.inputs.segments.max(1).sum()), recipe.batch.rows
-    scenes = next(iter(recipe.sources.values())).scenes  # type: ignore[union-attr]
+    scenes: Any = next(iter(recipe.sources.values())).scenes  # type: ignore[union-attr]
     whole_run = stored + (first_epoch - stored) * scenes / (recipe.training.steps * rows)
 
     peer, step = _peer(recipe)

@@ -81,13 +81,17 @@ def to_lines(episodes: list[Episode]) -> bytes:
     return "".join(episode.model_dump_json(exclude_defaults=True) + "\n" for episode in episodes).encode()
 
 
+def episodes_in(path: Path) -> Iterator[Episode]:
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            yield Episode.model_validate_json(line)
+        except pydantic.ValidationError:
+            raise InputError(
+                f"{path}, line {number}, is damaged. Delete the file and evaluate again."
+            ) from None
+
+
 def read_episodes(folder: Path, row: str) -> Iterator[Episode]:
     """In the order of their seeds, one file in memory at a time."""
     for path in sorted((folder / EPISODES / row).glob("*.jsonl")):
-        for number, line in enumerate(path.read_bytes().splitlines(), 1):
-            try:
-                yield Episode.model_validate_json(line)
-            except pydantic.ValidationError:
-                raise InputError(
-                    f"{path}, line {number}, is damaged. Delete the file and evaluate again."
-                ) from None
+        yield from episodes_in(path)

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from importlib import metadata
@@ -20,7 +20,7 @@ from palme_encoders.files import write_atomically
 from palme_envs.seeds import scene_seeds
 from palme_experiments.evaluation.episode import EPISODES, chunk_file
 from palme_experiments.evaluation.job import RESULTS, Job, Results
-from palme_experiments.evaluation.pool import available_cores, call_worker, worker_pool
+from palme_experiments.evaluation.pool import ALONE, Share, available_cores, call_worker, worker_pool
 from palme_experiments.evaluation.suites import ExecutedRow, FileRow, Suite, find_suite
 from palme_experiments.evaluation.summary import summarise
 from palme_experiments.evaluation.worker import CHUNK, Parts
@@ -40,7 +40,9 @@ class _Chunk(NamedTuple):
     path: Path
 
 
-def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -> tuple[Results, Path]:
+def evaluate(
+    job: Job, folder: Path | None = None, workers: int | None = None, share: Share = ALONE
+) -> tuple[Results, Path]:
     """The results, and the folder that holds them: a new one under ./runs unless one is given."""
     workers = available_cores() if workers is None else workers
     if workers < 1:
@@ -69,8 +71,8 @@ def evaluate(job: Job, folder: Path | None = None, workers: int | None = None) -
             "versions": versions,
             "code": _plug_in_code(job) | {"policy": parts.policy_hash} | _file_contents(suite),
         }
-        with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl"):
-            _run_missing(pool, workers, job, rows, folder)
+        with claim(folder, "job.json", identity, progress=f"{EPISODES}/*/*.jsonl", host=share.host):
+            _run_missing(pool, workers, job, share.in_turn(_chunks(rows, folder)), folder)
             results = Results(
                 **settings,
                 inputs=parts.inputs,
@@ -134,23 +136,24 @@ def _file_contents(suite: Suite) -> dict[str, str]:
     return {f"file {name}": hashlib.sha256(content).hexdigest()[:16] for name, content in items.items()}
 
 
-def _missing_chunks(rows: Mapping[str, range], folder: Path) -> Iterator[_Chunk]:
-    for row, seeds in rows.items():
-        for first in range(0, len(seeds), CHUNK):
-            if not (path := chunk_file(folder, row, first)).exists():
-                yield _Chunk(row, seeds[first : first + CHUNK], path)
+def _chunks(rows: Mapping[str, range], folder: Path) -> list[_Chunk]:
+    return [
+        _Chunk(row, seeds[first : first + CHUNK], chunk_file(folder, row, first))
+        for row, seeds in rows.items()
+        for first in range(0, len(seeds), CHUNK)
+    ]
 
 
 def _run_missing(
-    pool: ProcessPoolExecutor, workers: int, job: Job, rows: Mapping[str, range], folder: Path
+    pool: ProcessPoolExecutor, workers: int, job: Job, all_chunks: Sequence[_Chunk], folder: Path
 ) -> None:
-    chunks = _missing_chunks(rows, folder)
+    chunks = (chunk for chunk in all_chunks if not chunk.path.exists())
     running: dict[Future[bytes], _Chunk] = {}
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(
-            "evaluating", total=sum(len(chunk.seeds) for chunk in _missing_chunks(rows, folder))
+            "evaluating", total=sum(len(chunk.seeds) for chunk in all_chunks if not chunk.path.exists())
         )
         try:
             while True:
@@ -171,12 +174,14 @@ def _run_missing(
             ) from None
 
 
-def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) -> list[Results]:
+def evaluate_with_baselines(
+    job: Job, folder: Path, workers: int | None = None, share: Share = ALONE
+) -> list[Results]:
     """The job, then the no-image, oracle and no-op planners on the same scenes, each in a subfolder."""
     baselines = ["blind"] * (job.uses_model and job.suite != "text")
     if environment := find_suite(job.suite, job.data).environment:
         baselines += ["oracle"] * (load_robot(environment).oracle is not None) + ["noop"]
-    results = [evaluate(job, folder / "evaluated", workers)[0]]
+    results = [evaluate(job, folder / "evaluated", workers, share)[0]]
     for planner in baselines:
         if planner != job.planner:
             with contextlib.suppress(_NoRowApplies):
@@ -191,6 +196,7 @@ def evaluate_with_baselines(job: Job, folder: Path, workers: int | None = None) 
                         ),
                         folder / planner,
                         workers,
+                        share,
                     )[0]
                 )
     return results

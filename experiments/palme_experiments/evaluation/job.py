@@ -22,7 +22,7 @@ class Job(Settings):
     replan: bool = True
     retries: pydantic.NonNegativeInt | None = None  # of a skill; by default the robot's number
     blame: bool = True
-    split: Literal["test", "validation"] = "test"
+    split: Literal["test", "validation", "train"] = "test"
     only: tuple[str, ...] = ()  # names of rows
     shots: pydantic.NonNegativeInt = 0  # solved examples in each prompt
     data: tuple[str, ...] = ()  # files and folders

@@ -122,7 +122,7 @@ def _files(name: str, data: tuple[str, ...]) -> Suite:
     for file in data_files(name, data):
         if file.stem in rows:
             raise InputError(f"Two files are named {file.stem}, and each must give its name to a row.")
-        rows[file.stem] = FileRow(READERS[name](file))
+        rows[file.stem] = FileRow(list(READERS[name](file)))
         if not rows[file.stem].episodes:
             raise InputError(f"{file} holds no items.")
     return Suite("", rows)

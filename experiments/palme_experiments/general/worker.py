@@ -5,18 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 import palme
+from palme_experiments.data.coco import Picture
 from palme_experiments.evaluation.episode import Decision, Episode, to_lines
 from palme_experiments.evaluation.job import Job
 from palme_experiments.evaluation.suites import find_suite
 from palme_experiments.evaluation.worker import Parts
-from palme_experiments.general.items import Choice, Picture
+from palme_experiments.general.items import Choice
 from palme_policies.prompts import Exchange, Form
 from palme_policies.senses import Senses
 
-_CAPTION, _BRIEFLY = (
-    "Write a caption of one short sentence for this image.",
-    "\nAnswer with one word or phrase.",
-)
 _MAX_TOKENS = {"captions": 48, "vqa": 12}
 
 
@@ -39,7 +36,7 @@ class GeneralWorker:
         return to_lines(self._answer(numbers, items))
 
     def _answer(self, numbers: Sequence[int], items: Sequence[Picture]) -> list[Episode]:
-        texts = [item.question + _BRIEFLY if item.question else _CAPTION for item in items]
+        texts = [item.prompt for item in items]
         sentences = [
             Form.of(self._model).prompt(self._senses({"rgb": item.image}), Exchange(text))
             for item, text in zip(items, texts, strict=True)

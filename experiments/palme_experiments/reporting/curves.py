@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from palme_encoders.errors import InputError
 
+_HELD_OUT = "validation/loss/"
+
 
 def _series(path: Path) -> dict[str, list[tuple[int, float]]]:
     series = defaultdict(list)
@@ -33,8 +35,12 @@ def draw_curves(path: Path, title: str) -> bytes:
     scores.set_prop_cycle(color=[colormaps["tab20"](index) for index in range(20)])
     # A policy's parts have no sources, and every batch of theirs is new, so they log `right` as they go.
     for axes, prefix, whole, marker in ((losses, "loss/", "loss", ""), (scores, "validation/", "right", ".")):
-        names = [name for name in series if name.startswith(prefix)] or [whole] * (whole in series)
+        names = [name for name in series if name.startswith(prefix) and not name.startswith(_HELD_OUT)]
+        names = names or [whole] * (whole in series)
         lines = [axes.plot(*zip(*series[name], strict=True), marker=marker)[0] for name in names]
+        for name, line in zip(names, lines, strict=True):
+            if held_out := series.get(f"validation/{name}"):
+                axes.plot(*zip(*held_out, strict=True), "o", color=line.get_color())
         labels = [name.removeprefix(prefix).replace("$", r"\$") for name in names]
         axes.legend(
             lines,
@@ -46,7 +52,7 @@ def draw_curves(path: Path, title: str) -> bytes:
             ncols=1 + len(names) // 21,
         )
         axes.grid(alpha=0.3)
-    losses.set(xlabel="step", ylabel="training loss, by source", yscale="log")
+    losses.set(xlabel="step", ylabel="loss by source (dots: validation)", yscale="log")
     scores.set(xlabel="step", ylabel="validation answers right", ylim=(0, 1.02))
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=100)

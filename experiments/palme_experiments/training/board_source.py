@@ -13,15 +13,15 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, field_validator
 
+from palme import Model
 from palme.mixtures import Example
 from palme_encoders.objects import Detections
 from palme_envs.language_table import board, goals, practice, wordings
 from palme_envs.language_table.grammar import GRAMMAR, print_command
 from palme_envs.language_table.questions import DRILLS, QUESTIONS, failure
 from palme_envs.tamp.practice import scatter_filler
-from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
+from palme_experiments.training.sources import Source, SourceConfig, as_typed, known_tasks
 from palme_policies.prompts import Exchange, Form
-from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *DRILLS)
 _ASKED = DRILLS | {"failure": failure}
@@ -44,8 +44,8 @@ class BoardSourceConfig(SourceConfig):
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
         return known_tasks(tasks, (*TASKS, "failure"))
 
-    def build(self, folder: Path, senses: Senses) -> "BoardSource":
-        return BoardSource(self, senses.form)
+    def build(self, folder: Path, model: Model) -> "BoardSource":
+        return BoardSource(self, Form.of(model))
 
 
 def _questions(layout: np.ndarray, names: list[str], random: Random) -> Iterator[Exchange]:
@@ -74,7 +74,7 @@ def _hide(found: np.ndarray, random: Random) -> None:
 
 
 @dataclass(frozen=True)
-class BoardSource:
+class BoardSource(Source):
     config: BoardSourceConfig
     form: Form = field(default_factory=Form)
     split: str = "train"

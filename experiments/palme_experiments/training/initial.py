@@ -13,28 +13,16 @@ from palme.published.configs import model_config
 from palme.published.files import Files
 from palme.trainer import TrainingConfig
 from palme_experiments.training.encoders import with_pretrained_parts
-from palme_experiments.training.recipe import (
-    Continuation,
-    FromBase,
-    Recipe,
-    read_recipe,
-)
+from palme_experiments.training.recipe import Continuation, FromBase, Recipe, earlier_stages
 from palme_experiments.training.vocabulary import train_tokenizer
 
-FIRST_STAGE = "first-stage"
-Runner = Callable[[Recipe, Path], None]  # trains a first stage
+Stage = Callable[[Recipe], palme.Model]  # gives the model of the stage before
 
 
-def _continued(config: Continuation, folder: Path, seed: int, run: Runner) -> palme.Model:
-    first, first_folder = read_recipe(config.continues), folder / FIRST_STAGE
-    if not isinstance(first, Recipe) or isinstance(first.model, Continuation):
-        raise palme.InputError(
-            f"`continues` needs a recipe for a model that continues no other, not {config.continues!r}."
-        )
-
+def _continued(config: Continuation, seed: int, stage: Stage) -> palme.Model:
     def build(encoders: Mapping[str, palme.EncoderConfig]) -> palme.Model:
-        run(first, first_folder)
-        return palme.load(first_folder).with_encoders(encoders, seed)
+        model = stage(earlier_stages(config)[0])
+        return model.with_encoders(encoders, seed) if encoders else model
 
     return with_pretrained_parts(config.encoders, build)
 
@@ -58,22 +46,29 @@ def _from_base(config: FromBase, training: TrainingConfig) -> palme.Model:
     )
 
 
-def initial_model(recipe: Recipe, folder: Path, run: Runner) -> palme.Model:
-    if (folder / storage.CONFIG).exists() and storage.read_config(
-        folder / storage.CONFIG, palme.ModelConfig
-    ).bases:
-        return palme.load(folder, recipe.training.precision)  # with the revisions that the run began on
+def resumed_model(recipe: Recipe, folder: Path) -> palme.Model | None:
+    """A fine-tune that has begun keeps the revisions of its bases."""
+    config = folder / storage.CONFIG
+    has_bases = config.exists() and storage.read_config(config, palme.ModelConfig).bases
+    return palme.load(folder, recipe.training.precision) if has_bases else None
+
+
+def initial_model(recipe: Recipe, stage: Stage, folder: Path | None = None) -> palme.Model:
+    return _without_lora(recipe, stage, folder).with_lora(recipe.lora, recipe.training.seed)
+
+
+def _without_lora(recipe: Recipe, stage: Stage, folder: Path | None) -> palme.Model:
     if isinstance(recipe.model, FromBase):
         return _from_base(recipe.model, recipe.training)
     if isinstance(recipe.model, str):
         return palme.load(recipe.model, recipe.training.precision)
     if isinstance(recipe.model, Continuation):
-        return _continued(recipe.model, folder, recipe.training.seed, run)
-    decoder, stored = recipe.model.decoder, folder / storage.TOKENIZER
+        return _continued(recipe.model, recipe.training.seed, stage)
+    decoder, stored = recipe.model.decoder, folder and folder / storage.TOKENIZER
     # A resumed run keeps the pieces that its weights were trained on.
     tokenizer = (
         storage.read_tokenizer(stored)
-        if stored.exists()
+        if stored and stored.exists()
         else train_tokenizer(decoder.vocabulary, recipe.model.phrases)
     )
     return with_pretrained_parts(

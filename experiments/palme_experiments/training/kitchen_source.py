@@ -1,6 +1,5 @@
-"""Kitchen examples: one frame, with its episode's next step or without, and as many questions as a row holds."""
+"""Kitchen examples: one frame, perhaps its episode's next step, and as many questions as a row holds."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,17 +7,18 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from palme.mixtures import Example
+from palme import Model
+from palme.mixtures import Example, shuffled
 from palme_envs.kitchen import practice, questions
 from palme_envs.kitchen.grammar import GRAMMAR
 from palme_envs.kitchen.logic import PICK
 from palme_envs.kitchen.scene import Scene
 from palme_envs.robots import ROBOTS
 from palme_envs.seeds import SEEDS_PER_BLOCK, scene_seeds
-from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
-from palme_policies.prompts import Exchange, without_repeats
+from palme_experiments.training.sources import Source, SourceConfig, as_typed, known_tasks
+from palme_policies.prompts import Exchange, told
 from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *questions.QUESTIONS)
@@ -30,6 +30,9 @@ _BLIND_PICKS = 12
 class KitchenSourceConfig(SourceConfig):
     type: Literal["kitchen"]
     observe: Literal["rgb", "nothing"] = "rgb"
+    scenes: PositiveInt | None = None  # examples before they repeat; by default they never do
+    searching: NonNegativeFloat = 0.0  # further weight for the steps at which it looks for a thing
+    finding: float = Field(default=0.0, ge=0, le=1)  # the share of further questions that ask for one
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
 
     @field_validator("tasks")
@@ -37,17 +40,18 @@ class KitchenSourceConfig(SourceConfig):
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
         return known_tasks(tasks, TASKS)
 
-    def build(self, folder: Path, senses: Senses) -> "KitchenSource":
-        return KitchenSource(self, senses)
+    def build(self, folder: Path, model: Model) -> "KitchenSource":
+        return KitchenSource(self, Senses(model))
 
 
 @dataclass(frozen=True)
-class KitchenSource:
+class KitchenSource(Source):
     config: KitchenSourceConfig
     senses: Senses
     split: str = "train"
 
     def example(self, index: int, seed: int) -> Example:
+        index = shuffled(index, self.config.scenes, seed) if self.config.scenes else index
         name = f"{self.split} {seed} {self.config.observe} {' '.join(self.config.tasks)}"
         random, shared = Random(f"{name} {index}"), Random(f"{name} episode {index // _STEPS_AN_EPISODE}")
         task = shared.choices(list(self.config.tasks), list(self.config.tasks.values()))[0]
@@ -60,20 +64,29 @@ class KitchenSource:
 
     def _step(self, lesson: practice.Lesson, random: Random) -> Example:
         blind = self.config.observe == "nothing"
-        picks = (blind and moment.skill and moment.skill.verb == PICK for moment in lesson.moments)
-        moment = random.choices(lesson.moments, [_BLIND_PICKS if pick else 1 for pick in picks])[0]
-        history = without_repeats(moment.history)[-ROBOTS["kitchen"].history :]
+        moment = random.choices(lesson.moments, list(map(self._weight, lesson.moments)))[0]
+        history = told(moment.history, ROBOTS["kitchen"].history, stepwise=True)
         exchange = as_typed(lesson.text, history, GRAMMAR.print(moment.reply), random)
         more: Iterable[questions.Question] = ()
         if self.split == "train" and lesson.goal and not blind:
             first = questions.left_to_do(moment.scene, lesson.goal), questions.describe(moment.scene)
-            more = itertools.chain(first, _any_questions(moment.scene, random))
+            more = itertools.chain(first, self._further(moment.scene, random))
         exchanges = itertools.chain([exchange], (_typed(question, random) for question in more))
         return self.senses.form.stepwise().example(self._seen(moment.scene), exchanges)
 
+    def _weight(self, moment: practice.Moment) -> float:
+        if self.config.observe == "nothing" and moment.skill and moment.skill.verb == PICK:
+            return _BLIND_PICKS
+        return 1 + self.config.searching * moment.is_searching
+
+    def _further(self, scene: Scene, random: Random) -> Iterator[questions.Question]:
+        while True:
+            finds = self.config.finding and random.random() < self.config.finding
+            yield (questions.find if finds else questions.any_question)(scene, random)
+
     def _questions(self, task: str, random: Random) -> Example:
         scene, asked = questions.draw_question(task, self._scene_seed(random), random.random() < 0.5)
-        more = itertools.chain([questions.describe(scene)], _any_questions(scene, random))
+        more = itertools.chain([questions.describe(scene)], self._further(scene, random))
         # Only the first is balanced, so the others would teach a model without the image to guess from them.
         balanced_only = self.split != "train" or self.config.observe == "nothing"
         pairs = itertools.chain([asked], () if balanced_only else more)
@@ -84,7 +97,7 @@ class KitchenSource:
             return []
         from palme_envs.kitchen.stage import shared_stage
 
-        return [shared_stage().frame(scene)]
+        return [self.senses.picture(shared_stage().frame(scene))]
 
     def validation_sets(self) -> dict[str, "KitchenSource"]:
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
@@ -94,10 +107,6 @@ class KitchenSource:
             )
             for task in tasks
         }
-
-
-def _any_questions(scene: Scene, random: Random) -> Iterator[questions.Question]:
-    return iter(functools.partial(questions.any_question, scene, random), None)
 
 
 def _typed(question: questions.Question, random: Random) -> Exchange:

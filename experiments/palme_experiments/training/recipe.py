@@ -13,16 +13,35 @@ from palme.trainer import TrainingConfig
 from palme_encoders.settings import Settings
 from palme_experiments.training.board_source import BoardSourceConfig
 from palme_experiments.training.encoders import RecipeEncoder
+from palme_experiments.training.file_sources import (
+    CaptionSourceConfig,
+    LeRobotSourceConfig,
+    TableSourceConfig,
+    VqaSourceConfig,
+)
+from palme_experiments.training.general_source import GeneralSourceConfig
 from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_experiments.training.osrt import OsrtRecipe
 from palme_experiments.training.push.recipe import PushRecipe
 from palme_experiments.training.sources import BatchShape
 from palme_experiments.training.tamp_source import TampSourceConfig
+from palme_experiments.training.text_source import TextSourceConfig
 
 _BUNDLED = resources.files("palme_experiments") / "recipes"
 
 
-AnySource = Annotated[TampSourceConfig | BoardSourceConfig | KitchenSourceConfig, Field(discriminator="type")]
+AnySource = Annotated[
+    TampSourceConfig
+    | BoardSourceConfig
+    | KitchenSourceConfig
+    | GeneralSourceConfig
+    | TextSourceConfig
+    | TableSourceConfig
+    | CaptionSourceConfig
+    | VqaSourceConfig
+    | LeRobotSourceConfig,
+    Field(discriminator="type"),
+]
 
 
 class BatchConfig(BatchShape):
@@ -130,3 +149,15 @@ def read_recipe(name: str, seed: int | None = None) -> AnyRecipe:
     if seed is not None and isinstance(values.get("training"), dict):
         values["training"]["seed"] = seed
     return (OsrtRecipe if "osrt" in values else Recipe).read(values, name)
+
+
+def earlier_stages(model: object) -> list[Recipe]:
+    """The recipes that are trained before this model, the last of them first."""
+    stages: dict[str, Recipe] = {}
+    while isinstance(model, Continuation):
+        if model.continues in stages:
+            raise InputError(f"{model.continues} continues a recipe that leads back to it.")
+        if not isinstance(stage := read_recipe(model.continues), Recipe):
+            raise InputError(f"`continues` needs a recipe for a model, not {model.continues!r}.")
+        stages[model.continues], model = stage, stage.model
+    return list(stages.values())

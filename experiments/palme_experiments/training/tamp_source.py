@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from palme import Numbered, State
+from palme import Model, Numbered, State
 from palme.mixtures import Example, Rota, shuffled
 from palme_envs.robots import ROBOTS
 from palme_envs.tamp import practice, questions
@@ -19,7 +19,7 @@ from palme_envs.tamp.logic import REFERRALS
 from palme_envs.tamp.problems import DEFAULT_CUBES, cube_range
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene
-from palme_experiments.training.sources import SourceConfig, as_typed, known_tasks
+from palme_experiments.training.sources import Source, SourceConfig, as_typed, known_tasks
 from palme_experiments.training.tamp_scenes import SHARD_SIZE, load_shard
 from palme_policies.prompts import Exchange
 from palme_policies.senses import Senses
@@ -41,6 +41,7 @@ class TampSourceConfig(SourceConfig):
     stray_words: float = Field(
         default=0.0, ge=0, le=1
     )  # the share of that filler with a word from refused requests
+    odd_nouns: float = Field(default=0.0, ge=0, le=1)  # the share of requests with made-up words for cubes
     alike: float = Field(default=0.0, ge=0, le=1)  # the share of scenes that repeat colours, with referrals
     two_piles: float = Field(default=0.0, ge=0, le=1)  # the share of scenes drawn until two piles are stacks
     one_question: bool = False  # each scene has one, and the same in every epoch
@@ -48,12 +49,12 @@ class TampSourceConfig(SourceConfig):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, (*TASKS, "q1", "failure", *practice.HARD))
+        return known_tasks(tasks, (*TASKS, "q1", "failure", *practice.BY_NAME))
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
-    def build(self, folder: Path, senses: Senses) -> "TampSource":
-        return TampSource(self, folder / "scenes", senses)
+    def build(self, folder: Path, model: Model) -> "TampSource":
+        return TampSource(self, folder / "scenes", Senses(model))
 
 
 def _draw_exchange(
@@ -89,8 +90,10 @@ def _draw_exchange(
             if named and task in (*practice.POSSIBLE, *practice.HARD)
             else scene.layout
         )
-        if (request := (practice.REQUESTS | practice.HARD)[task](layout, random, split)) is None:
+        if (request := (practice.REQUESTS | practice.BY_NAME)[task](layout, random, split)) is None:
             return None
+        if config.odd_nouns and not is_plain and random.random() < config.odd_nouns:
+            request = practice.with_odd_nouns(request, random)
         if is_padded:
             padded = practice.scatter_filler(request.template, random, config.stray_words)
             request = request._replace(template=padded)
@@ -125,7 +128,7 @@ def draw_exchanges(
 
 
 @dataclass(frozen=True)
-class TampSource:
+class TampSource(Source):
     config: TampSourceConfig
     folder: Path
     senses: Senses
