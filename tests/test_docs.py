@@ -2,10 +2,13 @@ import json
 import re
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
+from palme.trainer import TrainingConfig
 from palme_experiments.evaluation.episode import Decision
 from palme_experiments.evaluation.suites import SUITES
 from palme_experiments.reporting.docs import with_current_tables
@@ -53,6 +56,16 @@ def test_the_kitchen_recipe_gives_plans_and_questions(small, tmp_path):
     batch = batches(0)
     texts = [small.tokenizer.decode(row[row > 0].tolist()) for row in batch.inputs.tokens]
     assert {text.split()[0] for text in texts} == {"Human:", "Given"} and batch.scored.any(1).all()
+
+
+def test_the_data_and_scaling_examples(cli):
+    Image.new("RGB", (40, 30)).save("bench.png")
+    Path("questions.csv").write_text(*blocks("docs/data.md", "csv"))
+    Path("mine.toml").write_text(*blocks("docs/data.md", "toml"))
+    shown = cli.ok(*blocks("docs/data.md", "sh")[0].split("\n")[0].split()[1:])
+    assert '» " A: holding work⟨eod⟩"' in shown and Path("seen/3-1.png").exists()
+    training = TrainingConfig(steps=1, **tomllib.loads(*blocks("docs/scaling.md", "toml")))
+    assert (training.mesh.devices, training.batches_in(10_001)) == (64, 20_004)
 
 
 def test_the_architecture_examples(capsys):

@@ -1,5 +1,7 @@
 import itertools
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import av
@@ -121,3 +123,40 @@ def test_collected_episodes_teach_the_planners_own_replies(cli):
     assert "different run" in cli.error("collect", "tamp", "--task", "p1", "--episodes", 3, "--out", "demos")
     assert "no task 'p3'" in cli.error("collect", "tamp", "--task", "p3", "--episodes", 1, "--out", "x")
     assert "other files" in cli.error("collect", "tamp", "--episodes", 1, "--out", "demos/meta")
+
+
+@pytest.fixture
+def peer():
+    if not (python := os.environ.get("LEROBOT_PYTHON")):
+        pytest.skip("LEROBOT_PYTHON names no interpreter that has lerobot")
+    script = Path(__file__).with_name("lerobot_peer.py")
+    return lambda *arguments: subprocess.run([*python.split(), script, *arguments], check=True)
+
+
+@pytest.mark.parametrize("kind", ["video", "image"])
+def test_we_read_what_lerobot_writes(peer, tmp_path, kind):
+    peer("write", tmp_path / "theirs", kind)
+    dataset = LeRobotDataset(tmp_path / "theirs")
+    frames = list(itertools.chain(*dataset.episodes(dataset.cameras, ["action"])))
+    assert len(frames) == 47 and len(list(dataset.folder.glob("data/*/*"))) > 1
+    for number, frame in enumerate(frames):
+        first, episode = frame.columns["action"]
+        shown = round(np.mean(frame.images[0].read()) / 5)
+        assert (shown, first, frame.task) == (number, number, f"task {episode % 2:.0f}")
+
+
+def test_lerobot_reads_what_we_write(peer, cli):
+    cli.ok("collect", "language-table", "--task", "closest", "--episodes", 9, "--out", "ours")
+    peer("read", "ours", "read.npz")
+    theirs, frames = (
+        dict(np.load("read.npz")),
+        itertools.chain(*LeRobotDataset(Path("ours")).episodes([CAMERA])),
+    )
+    played = [
+        (seen["rgb"], action, episode.goal)
+        for episode in read_episodes(Path("ours/palme"), "closest")
+        for (_, seen), action in zip(replay(episode, frames=True), [*episode.actions, [0, 0]], strict=True)
+    ]
+    for name, values in zip(("rgb", "action", "task"), zip(*played, strict=True), strict=True):
+        np.testing.assert_array_equal(theirs[name], values)
+    assert theirs["subtask"].tolist() == [frame.subtask for frame in frames]

@@ -1,9 +1,9 @@
 """The tokenizer of the models trained here. Its text covers all three robots and no held-out wording."""
 
+import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
 from importlib import resources
 from random import Random
 
@@ -44,7 +44,8 @@ def _sample(tasks: dict[str, float], scenes: int) -> list[str]:
     ]
 
 
-def train_tokenizer(size: int, phrases: Sequence[str] = ()) -> Tokenizer:
+@functools.lru_cache(maxsize=4)
+def train_tokenizer(size: int, phrases: tuple[str, ...] = ()) -> Tokenizer:
     """Known words are whole pieces. Refused verbs are not, so they split just as a verb never seen does."""
     possible = _sample({"p1": 3.0, "p2": 3.0, "unstack": 0.5} | dict.fromkeys(QUESTIONS, 0.3), 2000)
     listed = [*wordings.word_list("filler"), *wordings.TRAINING["slots"]["beside"], "don't do not never such"]
