@@ -1,6 +1,5 @@
 """Saving and loading models."""
 
-import functools
 from pathlib import Path
 
 import jax
@@ -10,6 +9,7 @@ from flax import nnx
 from palme import storage
 from palme.model import Model
 from palme.network import ModelConfig, Network
+from palme.precision import fastest_dtype
 from palme.published import configs
 from palme.published.files import Files, is_hub_id
 from palme.published.tokenizer import PublishedTokenizer
@@ -66,14 +66,6 @@ def assemble(config: ModelConfig, folder: Path | None, dtype: str | None) -> Mod
         if held_as(name, dtype) != "float32" and isinstance(variable, nnx.Param):
             variable.set_value(jnp.asarray(own[name].astype(dtype)))
     return Model(config, tokenizer, network, published)
-
-
-@functools.cache
-def fastest_dtype() -> str:
-    processor = Path("/proc/cpuinfo")
-    flags = set(processor.read_text().split()) if processor.exists() else set()
-    fast = jax.default_backend() != "cpu" or flags & {"avx512_bf16", "amx_bf16", "bf16"}
-    return "bfloat16" if fast else "float32"
 
 
 def tower(name: str | Path, merge: int = 1) -> TowerConfig:

@@ -39,14 +39,15 @@ class OptimizerConfig(Settings):
 
         return at
 
-    def build(self, steps: int) -> optax.GradientTransformation:
+    def build(self, steps: int, dtype: str = "float32") -> optax.GradientTransformation:
+        """`dtype` is that of Muon's matrix products."""
         rate = self.rate(steps)
         if self.name == "adafactor":
             update = _adafactor(rate)
         elif self.name == "adamw":
             update = optax.adamw(rate, b2=0.95, weight_decay=self.weight_decay, mask=_kernels)
         else:
-            update = _muon(rate, self.weight_decay)
+            update = _muon(rate, self.weight_decay, dtype)
         return optax.chain(optax.clip_by_global_norm(self.clip_norm), update)
 
 
@@ -65,19 +66,19 @@ def _kernels(parameters: Any) -> Any:
     return jax.tree.map_with_path(lambda path, _: "kernel" in jax.tree_util.keystr(path), parameters)
 
 
-def _orthogonalised(update: Array) -> Array:
+def _orthogonalised(update: Array, dtype: str) -> Array:
     """Newton-Schulz iterations that bring every singular value near 1.
 
-    In bfloat16, which is precise enough and on CPUs faster than Optax's float32 version.
+    bfloat16 is precise enough, and Optax's version takes only float32.
     """
     inputs, outputs = update.shape
     x = update / (jnp.linalg.norm(update) + 1e-8)
-    x = (x if inputs <= outputs else opaque(x.T)).astype(jnp.bfloat16)
+    x = (x if inputs <= outputs else opaque(x.T)).astype(dtype)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(5):
-        gram = product(x, x, transposed=True).astype(jnp.bfloat16)
+        gram = product(x, x, transposed=True).astype(dtype)
         polynomial = a * jnp.eye(len(x)) + b * gram.astype(jnp.float32) + c * product(gram, gram)
-        x = product(polynomial.astype(jnp.bfloat16), x).astype(jnp.bfloat16)
+        x = product(polynomial.astype(dtype), x).astype(dtype)
     # A rate of 1 then changes a kernel by about its initial size.
     return (
         x.astype(jnp.float32) * (outputs / inputs) ** 0.5
@@ -86,11 +87,11 @@ def _orthogonalised(update: Array) -> Array:
     )
 
 
-def _muon(rate: optax.Schedule, weight_decay: float) -> optax.GradientTransformation:
+def _muon(rate: optax.Schedule, weight_decay: float, dtype: str) -> optax.GradientTransformation:
     """Muon for dense kernels; Adam for embeddings, biases and norms."""
     kernels = optax.chain(
         optax.trace(0.95, nesterov=True),
-        optax.stateless_with_tree_map(lambda update, _: _orthogonalised(update)),
+        optax.stateless_with_tree_map(lambda update, _: _orthogonalised(update, dtype)),
         optax.add_decayed_weights(weight_decay),
         optax.scale_by_learning_rate(rate),
     )

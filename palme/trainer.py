@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from palme.loss import Sums
 from palme.optimizers import OptimizerConfig
+from palme.precision import fastest_dtype
 from palme.sharding import MeshConfig, Placement, placement_for
 from palme_encoders.errors import InputError
 from palme_encoders.parts import learning
@@ -24,7 +25,7 @@ class TrainingConfig(Settings):
     steps: PositiveInt
     seed: NonNegativeInt = 0
     optimizer: OptimizerConfig = OptimizerConfig()
-    precision: Literal["float32", "bfloat16"] = "float32"  # of matrix products' inputs; weights stay float32
+    precision: Literal["float32", "bfloat16", "fastest"] = "float32"
     microbatches: PositiveInt = 1  # a batch runs in this many parts, each small enough for the CPU's cache
     frozen: tuple[str, ...] = ()  # parts of the module, such as "decoder" or "encoders.image.stem"
     log_every: PositiveInt = 20
@@ -33,6 +34,15 @@ class TrainingConfig(Settings):
     accumulate: dict[NonNegativeInt, PositiveInt] = Field(default_factory=dict)
     mesh: MeshConfig | None = None
     remat: bool = False  # each block runs again in the backward pass, so that only its input is kept
+
+    @property
+    def product_dtype(self) -> str:
+        """Of matrix products' inputs. The weights that learn stay float32."""
+        return fastest_dtype() if self.precision == "fastest" else self.precision
+
+    @property
+    def stored_dtype(self) -> str:
+        return "float32" if self.precision == "float32" else "bfloat16"
 
     def batches_in(self, steps: int) -> int:
         """How many batches the first `steps` steps take."""
@@ -51,10 +61,11 @@ class Trainer:
         self.placement = placement or placement_for(config.mesh)
         learns = learning(module, config.frozen)
         working = nnx.clone(module)
-        working.set_attributes(compute_dtype=config.precision, remat=config.remat, raise_if_not_found=False)
+        dtype = config.product_dtype
+        working.set_attributes(compute_dtype=dtype, remat=config.remat, raise_if_not_found=False)
         self._graph = nnx.graphdef(working)
         parameters, fixed = nnx.state(working, lambda path, _: path in learns, ...)
-        self._optimizer = config.optimizer.build(config.steps)
+        self._optimizer = config.optimizer.build(config.steps, dtype)
         self.state = self.placement.weights(self._first_state, nnx.to_pure_dict(parameters))
         self.fixed = self.placement.weights(lambda same: same, nnx.to_pure_dict(fixed))
         self._update = jax.jit(self._updated, donate_argnums=0)

@@ -34,7 +34,7 @@ def _from_base(config: FromBase, training: TrainingConfig) -> palme.Model:
             name: tower.model_copy(update={"tiled": False}) for name, tower in published.encoders.items()
         }
         published = published.model_copy(update={"encoders": untiled})
-    model = assemble(published, None, training.precision)
+    model = assemble(published, None, training.product_dtype)
     if config.random_decoder:
         random = storage.variables(Decoder(published.decoder, nnx.Rngs(training.seed)))
         for name, variable in storage.variables(model.network.decoder).items():
@@ -50,7 +50,7 @@ def resumed_model(recipe: Recipe, folder: Path) -> palme.Model | None:
     """A fine-tune that has begun keeps the revisions of its bases."""
     config = folder / storage.CONFIG
     has_bases = config.exists() and storage.read_config(config, palme.ModelConfig).bases
-    return palme.load(folder, recipe.training.precision) if has_bases else None
+    return palme.load(folder, recipe.training.product_dtype) if has_bases else None
 
 
 def initial_model(recipe: Recipe, stage: Stage, folder: Path | None = None) -> palme.Model:
@@ -61,7 +61,7 @@ def _without_lora(recipe: Recipe, stage: Stage, folder: Path | None) -> palme.Mo
     if isinstance(recipe.model, FromBase):
         return _from_base(recipe.model, recipe.training)
     if isinstance(recipe.model, str):
-        return palme.load(recipe.model, recipe.training.precision)
+        return palme.load(recipe.model, recipe.training.product_dtype)
     if isinstance(recipe.model, Continuation):
         return _continued(recipe.model, recipe.training.seed, stage)
     decoder, stored = recipe.model.decoder, folder and folder / storage.TOKENIZER

@@ -31,7 +31,7 @@ def prepare(recipe: Recipe, folder: Path, store: Path | None = None) -> tuple[pa
 
     def trained(stage: Recipe) -> palme.Model:
         run_recipe(stage, folder / FIRST_STAGE, store=store)
-        return palme.load(folder / FIRST_STAGE, recipe.training.precision)
+        return palme.load(folder / FIRST_STAGE, recipe.training.product_dtype)
 
     model = resumed_model(recipe, folder) or initial_model(recipe, trained, folder)
     feed = Feed(recipe, model, store, _stored_features(recipe, model, store), placement)
@@ -66,7 +66,7 @@ def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None, store:
         elif isinstance(recipe, Recipe):
             model, feed, trainer = prepare(recipe, folder, store)
             validate = validation(feed.sources, model, feed.features, recipe.batch.validation_batches)
-            publish = functools.partial(palme.save, model, folder, recipe.training.precision, overwrite=True)
+            publish = functools.partial(palme.save, model, folder, recipe.training.stored_dtype, overwrite=True)
             train(trainer, feed, folder, until, validate, publish)
         else:
             train_osrt(recipe, folder, until)
