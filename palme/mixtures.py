@@ -12,7 +12,7 @@ import numpy as np
 from palme import hosts
 from palme.features import Features, with_features
 from palme.model import Model
-from palme.sentences import Batch, Row, Sentence, Slots, collate, read_sentence, slots_for
+from palme.sentences import PREFIX, Batch, Row, Sentence, Slots, collate, read_sentence, slots_for
 from palme.sharding import Placement
 from palme_encoders.errors import InputError
 
@@ -23,13 +23,16 @@ Shape = tuple[int, int]  # of a batch: rows, and tokens a row
 
 
 class Pair(NamedTuple):
-    question: Sentence  # without observations
+    question: Sentence
     answer: str
 
 
 @dataclass(frozen=True)
 class Example:
-    """Questions that share one prefix. Each sees the prefix, and none sees another."""
+    """Questions that share one prefix. Each sees the prefix, and none sees another.
+
+    A pair within the prefix is an aside: it sees what stands before it, and is left out for lack of room.
+    """
 
     prefix: Sentence
     pairs: Sequence[Pair] = ()
@@ -86,22 +89,49 @@ def pack(example: Example | Row, model: Model, length: int) -> Row:
         raise InputError(f"{example.origin}: {error}" if example.origin else error) from None
 
 
+def _read_pair(pair: Pair, model: Model, opens: bool = False) -> Row:
+    row = read_sentence(pair.question, model.tokenizer, model.network.encoders, opens)
+    if not row:
+        raise InputError(f"The answer {pair.answer!r} has an empty question.")
+    row.append([*model.tokenizer.encode(pair.answer), model.tokenizer.end], scored=True)
+    return row
+
+
+def _read_prefix(prefix: Sentence, model: Model) -> list[tuple[bool, Row]]:
+    """Its stretches, and whether each is an aside."""
+    parts, stretches = [prefix] if isinstance(prefix, str) else prefix, list[tuple[bool, Row]]()
+    for is_aside, group in itertools.groupby(parts, lambda part: isinstance(part, Pair)):
+        if is_aside:
+            stretches += [(True, _read_pair(pair, model)) for pair in group]
+        else:
+            row = read_sentence(list(group), model.tokenizer, model.network.encoders, not stretches)
+            stretches.append((False, row))
+    return stretches
+
+
 def _packed(example: Example, model: Model, length: int) -> Row:
-    row, tokenizer = model.read(example.prefix), model.tokenizer
-    placed, misfits, needed, opens = 0, 0, len(row), not row
-    for index, pair in enumerate(itertools.chain(example.pairs, example.spare)):
-        question = read_sentence(pair.question, tokenizer, {}, opens).tokens
-        answer = [*tokenizer.encode(pair.answer), tokenizer.end]
-        if not question:
-            raise InputError(f"The answer {pair.answer!r} has an empty question.")
-        needed = len(row) + len(question) + len(answer)
-        if needed <= length or index < len(example.pairs):
-            placed += 1
-            row.append(question, placed)
-            row.append(answer, placed, scored=True)
-        elif (misfits := misfits + 1) == _MISFITS_BEFORE_GIVING_UP:
+    prefix = _read_prefix(example.prefix, model)
+    opens = not any(stretch for _, stretch in prefix)
+    pairs = [_read_pair(pair, model, opens) for pair in example.pairs]
+    needed = sum(len(stretch) for is_aside, stretch in prefix if not is_aside) + sum(map(len, pairs))
+    row, segments = Row(), itertools.count(PREFIX + 1)
+    for is_aside, stretch in prefix:
+        if not is_aside:
+            row.extend(stretch)
+        elif needed + len(stretch) <= length:
+            needed += len(stretch)
+            row.extend(stretch, next(segments))
+    for pair in pairs:
+        row.extend(pair, next(segments))
+    misfits: list[int] = []
+    for pair in (_read_pair(spare, model, opens) for spare in example.spare):
+        if len(row) + len(pair) <= length:
+            row.extend(pair, next(segments))
+            continue
+        misfits.append(len(pair))
+        if len(misfits) == _MISFITS_BEFORE_GIVING_UP:
             break
-    needed = len(row) if placed else needed
+    needed = len(row) + (0 if any(row.scored) else min(misfits, default=0))
     if needed > length:
         raise InputError(f"An example has {needed} tokens, but a row holds {length}. Raise `length`.")
     return row

@@ -55,7 +55,7 @@ class Placed(NamedTuple):
 
 @dataclass
 class Row:
-    """A prefix, then any number of segments that each see the prefix and themselves."""
+    """A prefix, then any number of segments that each see themselves and the prefix before them."""
 
     tokens: list[int] = field(default_factory=list)
     segments: list[int] = field(default_factory=list)
@@ -69,6 +69,15 @@ class Row:
         self.tokens += tokens
         self.segments += [segment] * len(tokens)
         self.scored += [scored] * len(tokens)
+
+    def extend(self, other: "Row", segment: int = PREFIX) -> None:
+        self.observations += [
+            item._replace(places={index: len(self) + place for index, place in item.places.items()})
+            for item in other.observations
+        ]
+        self.tokens += other.tokens
+        self.segments += [segment] * len(other)
+        self.scored += other.scored
 
     def append_encoded(self, indices: range, word: int = 0) -> None:
         """Places for those tokens of the latest observation. A `word`'s embedding is added to each."""

@@ -1,4 +1,4 @@
-"""Runs in an environment that has the real `lerobot`: it writes a dataset, or saves one's frames as arrays."""
+"""Runs in a Python that has the real `lerobot`: it writes a dataset, or saves one's frames as arrays."""
 
 import sys
 

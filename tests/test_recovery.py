@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import palme
+from palme.mixtures import Pair, pack
+from palme.sentences import collate
+from palme_encoders.compiled import compiled
 from palme_envs.language_table import questions as table_questions
 from palme_envs.language_table.board import NAMES
 from palme_envs.language_table.practice import any_layout
@@ -21,6 +24,7 @@ from palme_experiments.evaluation.episode import read_episodes
 from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_policies import Agent, Plan, Query
 from palme_policies.model_planner import ModelPlanner
+from palme_policies.prompts import DialogueForm, Exchange
 
 
 class Scripted:
@@ -94,25 +98,40 @@ def test_typed_goals_and_corrections(cli, monkeypatch):
 def test_the_dialogue_is_the_papers_and_retries_do_not_lengthen_it(toy):
     robot = ROBOTS["kitchen"]
     planner = ModelPlanner(toy, robot.grammar, history=robot.history, stepwise=True)
-    history = ("bring the tea to you", *("go to the table", "pick up the apple") * 500)
+    history = ("bring the tea to you", "go to the table", *["pick up the apple"] * 500)
     plan = planner.plan("An apple, please.", {"rgb": np.zeros((64, 96, 3), np.uint8)}, history)
     assert plan.prompt == (
         "Human: an apple, please Robot: bring the tea to you, go to the table, pick up the apple. "
         "I see <rgb>."
     )
     longest = sorted(robot.grammar.skills, key=lambda skill: len(toy.tokenizer.encode(skill)))
-    query = Query("go", {"rgb": np.zeros((64, 96, 3), np.uint8)}, tuple(longest))
-    assert len(toy.read(planner._sentence(query))) < 256
+    query = Query("go", {"rgb": np.zeros((64, 96, 3), np.uint8)}, tuple(longest * 9))
+    assert len(toy.read(planner._sentence(query))) < 320
 
 
-def test_training_examples_are_what_the_planner_is_asked(toy, tmp_path):
-    source = KitchenSourceConfig(type="kitchen", tasks={"multi": 1}).build(tmp_path, toy)
+def test_each_step_in_a_row_is_what_the_planner_is_asked(toy):
+    frames = np.random.default_rng(0).integers(0, 256, (3, 8, 16, 3), np.uint8)
+    skills, form = ["go to the table", "pick up the rice bar", "bring the rice bar to you"], DialogueForm()
+    steps = [([frames[n]], Exchange("a snack, please", f"{skills[n]}.", skills[:n])) for n in range(3)]
+    for length, kept in ((160, steps), (70, steps[::2])):
+        row = pack(form.episode(steps), toy, length)
+        logits = np.asarray(compiled(toy.network)(collate([row], len(row), toy.network.encoders)))[0]
+        alone = [
+            toy.logits([*form.prompt(seen, step), f" {step.answer}"])[
+                -len(toy.tokenizer.encode(f" {step.answer}")) - 1 :
+            ]
+            for seen, step in kept
+        ]
+        np.testing.assert_allclose(logits[np.roll(row.scored, -1)], np.concatenate(alone), atol=1e-4)
+
+
+def test_kitchen_rows_hold_several_steps(toy, tmp_path):
+    source = KitchenSourceConfig(type="kitchen", steps=3, tasks={"multi": 1}).build(tmp_path, toy)
     for index in range(10):
         example = source.example(index, 0)
-        text, frame = (part for part in example.prefix)
-        assert text.startswith("Human: ") and text.endswith(" I see ") and frame.shape == (64, 96, 3)
-        assert example.pairs[0].question == "."
-        assert example.pairs[0].answer in ROBOTS["kitchen"].grammar.automaton["start"]
+        steps = [part for part in example.prefix if isinstance(part, Pair)] + list(example.pairs)
+        assert len(steps) == 3 and example.prefix[-1].shape == (64, 96, 3)
+        assert all(step.answer in ROBOTS["kitchen"].grammar.automaton["start"] for step in steps)
 
 
 def test_f1_of_a_planner_that_always_says_yes(cli, monkeypatch):

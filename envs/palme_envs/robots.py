@@ -1,7 +1,7 @@
 """What an agent needs to know about each robot. Nothing here imports pybullet."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from palme_envs.kitchen.skills import KitchenSkills
 from palme_envs.language_table import goals as table_goals
 from palme_envs.language_table import grammar as table_grammar
 from palme_envs.language_table import oracle as table_oracle
+from palme_envs.language_table.reckoning import Reckoning
 from palme_envs.language_table.skills import MAX_COMMANDS, STEPS_A_COMMAND, Pusher, PushSkills, ScriptedPusher
 from palme_envs.language_table.upstream import make_upstream
 from palme_envs.tamp import oracle, skills
@@ -40,6 +41,20 @@ class Robot:
     feasible: Callable[[Mapping[str, Any], Sequence[str]], bool] | None = None  # from "state", for SayCan
     stepwise: bool = False  # a model plans one step at a time, in the paper's dialogue
     retries: int = 0  # by default, of a skill that the model says has failed
+    reckoning: type[Reckoning] | None = None  # for a served robot that does not report its target
+
+
+def with_senses(
+    environment: gymnasium.Env, observation: Mapping[str, Any], keys: Iterable[str]
+) -> dict[str, Any]:
+    """Adds those of `keys` that the environment senses only on demand."""
+    sensed, world = dict(observation), environment.unwrapped
+    missing = set(keys) - sensed.keys()
+    if "rgb" in missing and hasattr(world, "frame"):
+        sensed["rgb"] = world.frame()
+    if (missing := missing - sensed.keys()) and hasattr(world, "sense"):
+        sensed |= world.sense(missing)
+    return sensed
 
 
 def _language_table(steps: int | None) -> Robot:
@@ -55,6 +70,7 @@ def _language_table(steps: int | None) -> Robot:
         frames_on_demand=True,
         history=1,
         pusher_policy=functools.partial(PushSkills, steps=steps),
+        reckoning=Reckoning,
     )
 
 
@@ -83,7 +99,7 @@ ROBOTS = {
         oracle=kitchen_oracle.plan,
         oracle_inputs=kitchen_oracle.INPUTS,
         frames_on_demand=True,
-        history=16,
+        history=28,
         feasible=kitchen_oracle.feasible,
         stepwise=True,
         retries=1,

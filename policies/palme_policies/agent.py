@@ -80,10 +80,21 @@ class Agent:
     def refusal(self) -> str | None:
         return self.plan.refusal if self.plan else None
 
+    def model_hash(self) -> str | None:
+        model = getattr(self.planner, "model", None)
+        return model.hash() if hasattr(model, "hash") else None
+
+    def policy_hash(self) -> str | None:
+        pusher = getattr(self.policy, "pusher", None)
+        return pusher.hash() if hasattr(pusher, "hash") else None
+
     def act(self, observation: Observation) -> np.ndarray:
         """The next action. Once the agent is done, or has refused, it holds still until a new instruction."""
+        self.new_plans: list[Plan] = []  # that this call followed
         while (action := self.move(observation)) is None and not self.done:
-            self.follow(self.remaining_plan() or self.plan_all([self.query(observation)])[0])
+            plan = self.remaining_plan() or self.plan_all([self.query(observation)])[0]
+            self.follow(plan)
+            self.new_plans.append(self.plan or plan)
         return np.zeros(self._robot.action_size, np.float32) if action is None else action
 
     def move(self, observation: Observation) -> np.ndarray | None:

@@ -12,6 +12,10 @@ from palme_envs.language_table.skills import Pusher
 Observation = Mapping[str, Any]
 
 
+class ServerLost(ConnectionError):
+    """A remote agent cannot be reached any more."""
+
+
 class Query(NamedTuple):
     goal: str
     observation: Observation

@@ -1,5 +1,6 @@
 """The sentence forms that robot models are trained on and asked in: the paper's, or a chat template."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -22,9 +23,9 @@ Shot = tuple[Sequence[Any], Exchange]  # a solved example, after its observation
 
 
 def told(history: Sequence[str], most: int, stepwise: bool) -> Sequence[str]:
-    """The last skills. A dialogue names each where it last came, so that no retries make it long."""
+    """The last skills. A dialogue names a retried one once, so that no retries push the others out."""
     if stepwise:
-        history = list(dict.fromkeys(reversed(history)))[::-1]
+        history = [skill for skill, _ in itertools.groupby(history)]
     return history[max(0, len(history) - most) :]
 
 
@@ -53,6 +54,11 @@ class Form:
     def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
         return Example(self._prefix(observations), spare=map(self.pair, exchanges))
 
+    def episode(self, steps: Sequence[Shot], questions: Iterable[Exchange] = ()) -> Example:
+        """Steps towards one goal, in order, and questions about the last. This form keeps only that one."""
+        observations, last = steps[-1]
+        return self.example(observations, itertools.chain([last], questions))
+
     def pair(self, exchange: Exchange) -> Pair:
         answer = f"{ANSWER} {exchange.answer}"
         cut = exchange.given and len(ANSWER) + 1 + exchange.given
@@ -70,16 +76,32 @@ class DialogueForm(Form):
     """`Human: <text> Robot: <skills>. I see <observation>. <next skill>`"""
 
     def prompt(self, observations: Sequence[Any], asked: Exchange, shots: Sequence[Shot] = ()) -> list[Any]:
-        history = f" {', '.join(asked.history)}." if asked.history else ""
-        seen = self._prefix(observations)[1:-1] or ["nothing"]
-        return [*self.fixed(shots), f"Human: {asked.text} Robot:{history} I see ", *seen, "."]
+        return [*self.fixed(shots), self._so_far(asked), *self._look(observations, asked), "."]
 
     def example(self, observations: Sequence[Any], exchanges: Iterable[Exchange]) -> Example:
         """The first exchange is the dialogue. The others are questions asked in place of its next skill."""
         exchanges = iter(exchanges)
-        first = next(exchanges)
-        *prefix, stop = self.prompt(observations, first)
-        return Example(prefix, [Pair(stop, f" {first.answer}")], map(self.pair, exchanges))
+        return self.episode([(observations, next(exchanges))], exchanges)
+
+    def episode(self, steps: Sequence[Shot], questions: Iterable[Exchange] = ()) -> Example:
+        """Each history begins the next, so the earlier steps branch off the last one's prompt."""
+        *earlier, (observations, last) = steps
+        whole, prefix, written = self._so_far(last), list[Any](), 0
+        for seen, step in earlier:
+            if whole.startswith(so_far := self._so_far(step)):
+                prefix += [
+                    whole[written : len(so_far)],
+                    Pair([*self._look(seen, step), "."], f" {step.answer}"),
+                ]
+                written = len(so_far)
+        prefix += [whole[written:], *self._look(observations, last)]
+        return Example(prefix, [Pair(".", f" {last.answer}")], map(self.pair, questions))
+
+    def _so_far(self, asked: Exchange) -> str:
+        return f"Human: {asked.text} Robot: {', '.join(asked.history)}".rstrip()
+
+    def _look(self, observations: Sequence[Any], asked: Exchange) -> list[Any]:
+        return ["." * bool(asked.history) + " I see ", *(self._prefix(observations)[1:-1] or ["nothing"])]
 
 
 class ChatForm(Form):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from random import Random
 
 import numpy as np
@@ -130,6 +130,7 @@ def _has_room(x: float, y: float, others: Iterable[Placement]) -> bool:
     return all(abs(x - other[0]) > _HAND_ROOM[0] or abs(y - other[1]) > _HAND_ROOM[1] for other in others)
 
 
+@lru_cache(maxsize=1024)  # most things stay where they are from one scene to the next
 def _place_of(at: Placement) -> str | None:
     for name, place in PLACES.items():
         x, y, z, _ = place.station.local(*at)

@@ -17,6 +17,7 @@ from palme_envs.language_table.disturbance import displace
 from palme_envs.language_table.goals import Goal
 from palme_envs.language_table.layouts import Blocks
 from palme_envs.language_table.physics import Physics, PhysicsState, poses_of, upright
+from palme_envs.language_table.reckoning import next_target
 from palme_envs.language_table.renderer import shared_renderer
 from palme_envs.language_table.skills import MAX_COMMANDS, STEPS_A_COMMAND
 from palme_envs.language_table.wordings import word_goal
@@ -103,7 +104,8 @@ class LanguageTableEnv(gymnasium.Env[Observation, np.ndarray]):
         layout, pusher, goal = problems.draw_problem(
             self._task, random, self._blocks, self._held_out and not is_long
         )
-        is_free, (x, y) = self._task == "free", pusher.tolist()
+        # As the observation holds it, so that the targets can be reckoned exactly from that and the actions.
+        is_free, (x, y) = self._task == "free", pusher.astype(np.float32).tolist()
         instruction = "" if is_free else word_goal(goal, layout, random, self._held_out and is_long)
         self._physics.restore(PhysicsState(poses_of(layout), (x, y)))
         self._progress = Progress(seed, goal, instruction, layout, (x, y), self._disturb)
@@ -115,11 +117,7 @@ class LanguageTableEnv(gymnasium.Env[Observation, np.ndarray]):
             raise TaskError(
                 f"An action is two finite numbers (changes to the target's x and y), not {action}."
             )
-        x, y = (
-            (progress.target + action.clip(-board.MAX_ACTION, board.MAX_ACTION))
-            .clip(*board.WORKSPACE)
-            .tolist()
-        )
+        x, y = next_target(progress.target, action).tolist()
         self._physics.step((x, y))
         reached = goals.holds(progress.goal, progress.start, self._physics.layout)
         steps, is_free = progress.steps + 1, progress.goal.task == "free"

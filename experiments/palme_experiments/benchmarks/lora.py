@@ -82,7 +82,7 @@ def _plain(processor: Any, frames: list[Image.Image]) -> dict[str, Any]:
 
 def measure() -> list[Row]:
     peers.require("torch", "transformers", "peft")
-    recipe = Recipe.read(recipe_values("smolvlm-tamp"), "smolvlm-tamp")
+    recipe = Recipe.read(recipe_values("smolvlm"), "smolvlm-tamp")
     with tempfile.TemporaryDirectory() as folder:
         _, batches, trainer = prepare(recipe, Path(folder))
         batch, numbers = batches(0), itertools.count(1)

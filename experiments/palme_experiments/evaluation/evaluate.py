@@ -50,6 +50,8 @@ def evaluate(
     suite = find_suite(job.suite, job.data)
     if job.data and (job.planner not in ("model", "blind") or job.shots):
         raise InputError(f"The suite {job.suite} takes no --shots, and only the planners model and blind.")
+    if job.is_remote and (job.policy or job.shots or job.retries is not None or not job.replan):
+        raise InputError("A server has its own policy and retries, and takes no --shots or --open-loop.")
     job = job.model_copy(update={"policy": job.policy or _default_policy(job, suite)})
     sizes = [job.episodes or row.episodes for row in suite.rows.values()]
     workers = min(workers, sum(math.ceil(size / CHUNK) for size in sizes))
@@ -87,6 +89,8 @@ def evaluate(
 
 
 def _default_policy(job: Job, suite: Suite) -> str:
+    if job.is_remote:
+        return "remote"
     executes = any(isinstance(row, ExecutedRow) for row in suite.rows.values())
     return default_policy(load_robot(suite.environment), job.planner) if executes else "scripted"
 
@@ -104,7 +108,7 @@ def _seeds_by_row(job: Job, suite: Suite, parts: Parts) -> dict[str, range]:
     chosen = {}
     for name, row in rows.items():
         applies = isinstance(row, ExecutedRow) or (
-            not (job.disturb or not job.replan or job.policy != _default_policy(job, suite))
+            not (job.disturb or job.is_remote or not job.replan or job.policy != _default_policy(job, suite))
             and (isinstance(row, FileRow) or can[row.asks])
         )
         if applies and name in (job.only or rows):
@@ -113,15 +117,15 @@ def _seeds_by_row(job: Job, suite: Suite, parts: Parts) -> dict[str, range]:
             chosen[name] = range(row.episodes)[:count] if is_file else scene_seeds(job.split, count, job.seed)
     if not chosen:
         raise _NoRowApplies(
-            f"No row of {job.suite} applies: --disturb, --open-loop and --policy need executed rows, "
-            "and questions need a planner that answers them (for q1, with referrals)."
+            f"No row of {job.suite} applies: --disturb, --open-loop, --policy and a server need executed "
+            "rows, and questions need a planner that answers them (for q1, with referrals)."
         )
     return chosen
 
 
 def _plug_in_code(job: Job) -> dict[str, str]:
     """Edited code is a different job, or a resumed table would mix two planners."""
-    paths = [path for path in (job.suite, job.planner, job.policy) if ":" in path]
+    paths = [path for path in (job.suite, job.planner, job.policy) if ":" in path and "://" not in path]
     files = {
         path: inspect.getsourcefile(resolve(path.partition(":")[0] + ":", "module", ())) for path in paths
     }

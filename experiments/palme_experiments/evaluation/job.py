@@ -28,6 +28,11 @@ class Job(Settings):
     data: tuple[str, ...] = ()  # files and folders
 
     @property
+    def is_remote(self) -> bool:
+        """The planner is then a server, which has the policy too."""
+        return self.planner.startswith(("ws://", "wss://"))
+
+    @property
     def uses_model(self) -> bool:
         return self.planner in ("model", "blind", "saycan")
 
@@ -74,7 +79,9 @@ class Results(Job):
         ]
         parts += [f"{self.shots} shots"] * bool(self.shots)
         parts += ["with retry"] * bool(self.retries)
-        parts += [f"policy {policy}"] * (policy != "scripted") + ["first plan only"] * (not self.replan)
+        parts += [f"policy {policy}"] * (policy not in ("scripted", "remote")) + ["first plan only"] * (
+            not self.replan
+        )
         return ", ".join(parts)
 
     @classmethod

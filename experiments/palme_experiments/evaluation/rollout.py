@@ -9,9 +9,10 @@ import numpy as np
 
 from palme_encoders.errors import InputError
 from palme_envs.grammar import Plan
-from palme_envs.robots import Robot
+from palme_envs.robots import Robot, with_senses
 from palme_experiments.evaluation.episode import Decision, Episode, digest, png
 from palme_policies import Agent, Query
+from palme_policies.interfaces import ServerLost
 
 MAX_ACTIONS = 5000  # ends an episode whose policy never finishes its skill
 Rollout = Generator[Query, Plan, None]
@@ -43,7 +44,9 @@ class Trial:
         agent.reset()
         stopped, goal, most_actions = False, episode.goal, MAX_ACTIONS
         while not stopped:
-            observation = {**observation, "instruction": goal}
+            observation = with_senses(self.environment, observation, agent.policy.inputs) | {
+                "instruction": goal
+            }
             action = agent.move(observation)
             if action is None:
                 if agent.plan and (new_goal := self.listen(agent.done)):
@@ -72,12 +75,7 @@ class Trial:
             )
 
     def _decide(self, observation: dict[str, Any]) -> Rollout:
-        take_frame = getattr(self.environment.unwrapped, "frame", None)
-        if "rgb" not in observation and take_frame:
-            observation["rgb"] = take_frame()
-        missing = set(self.agent.planner.inputs) - observation.keys()
-        if missing and (sense := getattr(self.environment.unwrapped, "sense", None)):
-            observation |= sense(missing)
+        observation = with_senses(self.environment, observation, ("rgb", *self.agent.planner.inputs))
         plan = self.agent.remaining_plan() or (yield self.agent.query(observation))
         frame = png(observation["rgb"]) if "rgb" in observation else None
         goal = None if observation["instruction"] == self.episode.goal else observation["instruction"]
@@ -120,7 +118,7 @@ def run_trials(trials: Sequence[Trial], crashes_fail: bool = True) -> None:
             except StopIteration:
                 pass
             except Exception as error:
-                if not crashes_fail:
+                if not crashes_fail or isinstance(error, ServerLost):  # which is no fault of the agent's
                     raise
                 trial.episode.cause = describe_crash(error)
         replies = each_or_its_error(trials[0].agent.plan_all, queries) if queries else []

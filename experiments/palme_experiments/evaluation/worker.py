@@ -23,6 +23,7 @@ from palme_policies import Agent, Query
 from palme_policies.interfaces import declared
 from palme_policies.loading import load_planner, load_robot, policy_maker
 from palme_policies.planners import plan_all
+from palme_policies.serving.client import RemoteAgent
 
 CHUNK = 8  # episodes that share the planner's batches, which are always padded to this size
 
@@ -43,12 +44,24 @@ class Worker:
     def __init__(self, job: Job) -> None:
         self._job, self._suite = job, find_suite(job.suite)
         self._robot = load_robot(self._suite.environment)
+        self._environments: tuple[str, list[gymnasium.Env]] = "", []
+        self._remote = self._connected() if job.is_remote else None
+        if self._remote:
+            self._policy_inputs = tuple(
+                self._remote.metadata.get("policy_inputs", self._remote.policy.inputs)
+            )
+            return
         self._planner = load_planner(job.planner, self._robot, job.model, CHUNK)
         if job.shots:
             self._show_solved_plans(job.shots)
         self._make_policy = policy_maker(job.policy, self._robot)
         self._policy_inputs = tuple(self._make_policy().inputs)
-        self._environments: tuple[str, list[gymnasium.Env]] = "", []
+
+    def _connected(self) -> RemoteAgent:
+        agent, needed = RemoteAgent(self._job.planner, self._robot), self._suite.environment
+        if (served := agent.metadata.get("environment", needed)) != needed:
+            raise InputError(f"{self._job.planner} serves {served}, and this suite needs {needed}.")
+        return agent
 
     def _show_solved_plans(self, count: int) -> None:
         planner: Any = self._planner
@@ -63,21 +76,21 @@ class Worker:
         planner.show([(Query(case.text, case.observe(planner.inputs)), case.expected) for case in cases])
 
     def _agent(self) -> Agent:
-        return Agent(self._planner, self._make_policy(), self._robot, self._job.replan, self._job.retries)
+        # One serves all of a chunk's trials: none of them waits for a batch, so they run in turn.
+        return self._remote or Agent(
+            self._planner, self._make_policy(), self._robot, self._job.replan, self._job.retries
+        )
 
     def parts(self) -> Parts:
-        planner: Any = self._planner
-        model_hash = planner.model.hash() if self._job.uses_model and not self._robot.one_skill else None
-        pusher: Any = getattr(self._make_policy(), "pusher", None)
-        policy_hash = pusher.hash() if hasattr(pusher, "hash") else None
+        agent = self._agent()
         return Parts(
-            tuple(planner.inputs),
+            tuple(agent.planner.inputs),
             self._policy_inputs,
-            model_hash,
-            policy_hash,
-            hasattr(planner, "answer_batch"),
-            getattr(planner, "referrals", False),
-            self._agent().retries,
+            agent.model_hash(),
+            agent.policy_hash(),
+            hasattr(agent.planner, "answer_batch"),
+            getattr(agent.planner, "referrals", False),
+            agent.retries,
         )
 
     def run(self, name: str, seeds: Sequence[int]) -> bytes:
@@ -132,6 +145,6 @@ class Worker:
         ]
         run_trials(trials)
         for trial in trials:
-            if job.blame and not trial.episode.success:
+            if job.blame and not self._remote and not trial.episode.success:
                 trial.episode.blame = blame(trial, robot, job.replan)
         return [trial.episode for trial in trials]

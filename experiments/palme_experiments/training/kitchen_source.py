@@ -1,4 +1,4 @@
-"""Kitchen examples: one frame, perhaps its episode's next step, and as many questions as a row holds."""
+"""Kitchen examples: steps of an episode or a question, and as many further questions as a row holds."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ from palme_policies.prompts import Exchange, told
 from palme_policies.senses import Senses
 
 TASKS = (*practice.LESSONS, *questions.QUESTIONS)
-_STEPS_AN_EPISODE = 4  # examples in a row share one, which takes longer to draw than a frame does
+_ROWS_AN_EPISODE = 2  # of `multi`, whose goals take longer to draw than a frame does
 # Most places lack the thing. Unweighted, a model without the frame would drive past what SayCan could take.
 _BLIND_PICKS = 12
 
@@ -31,6 +31,7 @@ class KitchenSourceConfig(SourceConfig):
     type: Literal["kitchen"]
     observe: Literal["rgb", "nothing"] = "rgb"
     scenes: PositiveInt | None = None  # examples before they repeat; by default they never do
+    steps: PositiveInt = 1  # of one episode in a row, each with its own frame
     searching: NonNegativeFloat = 0.0  # further weight for the steps at which it looks for a thing
     finding: float = Field(default=0.0, ge=0, le=1)  # the share of further questions that ask for one
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
@@ -53,26 +54,34 @@ class KitchenSource(Source):
     def example(self, index: int, seed: int) -> Example:
         index = shuffled(index, self.config.scenes, seed) if self.config.scenes else index
         name = f"{self.split} {seed} {self.config.observe} {' '.join(self.config.tasks)}"
-        random, shared = Random(f"{name} {index}"), Random(f"{name} episode {index // _STEPS_AN_EPISODE}")
+        random, shared = Random(f"{name} {index}"), Random(f"{name} episode {index // _ROWS_AN_EPISODE}")
         task = shared.choices(list(self.config.tasks), list(self.config.tasks.values()))[0]
         if task in practice.LESSONS:
-            return self._step(practice.draw_lesson(task, self._scene_seed(shared)), random)
+            seed = self._scene_seed(shared if task == "multi" else random)
+            return self._steps(practice.draw_lesson(task, seed), random)
         return self._questions(task, random)
 
     def _scene_seed(self, random: Random) -> int:
         return random.choice(scene_seeds(self.split, SEEDS_PER_BLOCK, random.getrandbits(32)))
 
-    def _step(self, lesson: practice.Lesson, random: Random) -> Example:
-        blind = self.config.observe == "nothing"
-        moment = random.choices(lesson.moments, list(map(self._weight, lesson.moments)))[0]
-        history = told(moment.history, ROBOTS["kitchen"].history, stepwise=True)
-        exchange = as_typed(lesson.text, history, GRAMMAR.print(moment.reply), random)
+    def _steps(self, lesson: practice.Lesson, random: Random) -> Example:
+        moments, weights = lesson.moments, list(map(self._weight, lesson.moments))
+        by_lot = sorted(range(len(moments)), key=lambda index: random.expovariate(weights[index]))
+        chosen = [moments[index] for index in sorted(by_lot[: self.config.steps])]
+        goal, most = as_typed(lesson.text, [], "", random).text, ROBOTS["kitchen"].history
+        steps = [
+            (
+                self._seen(m.scene),
+                Exchange(goal, GRAMMAR.print(m.reply), told(m.history, most, stepwise=True)),
+            )
+            for m in chosen
+        ]
         more: Iterable[questions.Question] = ()
-        if self.split == "train" and lesson.goal and not blind:
-            first = questions.left_to_do(moment.scene, lesson.goal), questions.describe(moment.scene)
-            more = itertools.chain(first, self._further(moment.scene, random))
-        exchanges = itertools.chain([exchange], (_typed(question, random) for question in more))
-        return self.senses.form.stepwise().example(self._seen(moment.scene), exchanges)
+        if self.split == "train" and lesson.goal and self.config.observe != "nothing":
+            scene = chosen[-1].scene
+            first = questions.left_to_do(scene, lesson.goal), questions.describe(scene)
+            more = itertools.chain(first, self._further(scene, random))
+        return self.senses.form.stepwise().episode(steps, (_typed(question, random) for question in more))
 
     def _weight(self, moment: practice.Moment) -> float:
         if self.config.observe == "nothing" and moment.skill and moment.skill.verb == PICK:

@@ -82,6 +82,9 @@ def examples(recipe: Recipe, count: int, step: int, pictures: Path | None) -> It
             places: dict[int, tuple[list[int], list[int]]] = {PREFIX: ([], [])}
             for place, (segment, scored) in enumerate(zip(row.segments, row.scored, strict=True)):
                 places.setdefault(segment, ([], []))[scored].append(place)
+            for own, _ in list(places.values())[1:]:  # an aside is shown with all that it sees
+                if own and own[0] < max(places[PREFIX][0], default=0):
+                    own[:0] = [place for place in places[PREFIX][0] if place < own[0]]
             (prefix, _), *segments = ([_spelled(row, own, model) for own in pair] for pair in places.values())
             yield Shown(name, len(row), prefix, segments, _saved(row, pictures, number) if pictures else [])
 

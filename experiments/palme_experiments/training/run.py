@@ -66,7 +66,9 @@ def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None, store:
         elif isinstance(recipe, Recipe):
             model, feed, trainer = prepare(recipe, folder, store)
             validate = validation(feed.sources, model, feed.features, recipe.batch.validation_batches)
-            publish = functools.partial(palme.save, model, folder, recipe.training.stored_dtype, overwrite=True)
+            publish = functools.partial(
+                palme.save, model, folder, recipe.training.stored_dtype, overwrite=True
+            )
             train(trainer, feed, folder, until, validate, publish)
         else:
             train_osrt(recipe, folder, until)

@@ -1,0 +1,1 @@
+"""The agent over the openpi protocol: its server and its client."""
