@@ -1,6 +1,5 @@
 """A private pybullet world and its renderer."""
 
-import functools
 import importlib
 import os
 import weakref
@@ -61,7 +60,7 @@ class Picture(NamedTuple):
         )
 
 
-def _call(close: weakref.finalize, client: int, function: Any, *arguments: Any, **options: Any) -> Any:
+def guarded_call(close: weakref.finalize, client: int, function: Any, *arguments: Any, **options: Any) -> Any:
     if not close.alive:
         raise RuntimeError("The environment is closed.")
     return function(*arguments, **options, physicsClientId=client)
@@ -76,8 +75,10 @@ class Simulation:
         self.close = weakref.finalize(self, pybullet.disconnect, self._client)
 
     def __getattr__(self, name: str) -> Any:
-        bound = self.__dict__[name] = functools.partial(
-            _call, self.close, self._client, getattr(pybullet, name)
+        # It must not hold `self`, or the world would outlive its last user.
+        binding = self.close, self._client, getattr(pybullet, name)
+        bound = self.__dict__[name] = lambda *arguments, **options: guarded_call(
+            *binding, *arguments, **options
         )
         return bound
 

@@ -1,13 +1,12 @@
 """How `palme eval` scales with workers and episodes, timed through the command line."""
 
 import subprocess
-import sys
 import tempfile
 import time
 
 import psutil
 
-from palme_experiments.benchmarks.measure import Row, row
+from palme_experiments.benchmarks.measure import PALME, Row, row
 
 _FEW, _MANY = 32, 320
 
@@ -16,7 +15,7 @@ def _evaluate(episodes: int, workers: int) -> tuple[float, float]:
     """Seconds from start to exit, and the peak MiB of all its processes together."""
     with tempfile.TemporaryDirectory() as folder:
         arguments = f"eval tamp --planner oracle --rows p2-executed --episodes {episodes} --workers {workers}"
-        command = [sys.executable, "-m", "palme_experiments", *arguments.split(), "--out", folder]
+        command = [*PALME, *arguments.split(), "--out", folder]
         start, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while True:

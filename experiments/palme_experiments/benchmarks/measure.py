@@ -1,9 +1,12 @@
 """Timing, and the machine's limits."""
 
+import functools
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +14,7 @@ import jax.numpy as jnp
 from palme_encoders.layers import product
 
 Row = dict[str, Any]
+PALME = (sys.executable, "-m", "palme_experiments")
 
 
 def row(name: str, value: float, unit: str, beside: str, reference: float) -> Row:
@@ -34,6 +38,22 @@ def seconds(work: Callable[[], Any], repeats: int = 10, warm_up: int = 2) -> flo
     return statistics.median(times[warm_up:])
 
 
+def seconds_within(work: Callable[[], Any], owner: Any, name: str) -> tuple[float, float]:
+    """The time of one call of `work`, and the part of it that is spent in that function of `owner`."""
+    function, inside = getattr(owner, name), 0.0
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        nonlocal inside
+        start = time.perf_counter()
+        result = function(*arguments, **options)
+        inside += time.perf_counter() - start
+        return result
+
+    with mock.patch.object(owner, name, timed):
+        return seconds(work, 1, 0), inside
+
+
+@functools.cache
 def matrix_rate(dtype: str) -> float:
     """GFLOP/s of a large matrix product, at the best of three sizes."""
     multiply = jax.jit(product)

@@ -5,14 +5,31 @@ from typing import Any
 import jax
 
 from palme_encoders.errors import InputError
-from palme_experiments.benchmarks import decoding, evaluation, language_table, lora, pretrained, training
+from palme_experiments.benchmarks import (
+    commands,
+    decoding,
+    encoders,
+    evaluation,
+    language_table,
+    lora,
+    pretrained,
+    readers,
+    serving,
+    simulators,
+    training,
+)
 from palme_experiments.evaluation.pool import available_cores
 
 BENCHMARKS = {
+    "commands": commands.measure,
+    "decoding": decoding.measure,
+    "encoders": encoders.measure,
+    "simulators": simulators.measure,
+    "language-table": language_table.measure,
+    "readers": readers.measure,
     "training": training.measure,
     "evaluation": evaluation.measure,
-    "decoding": decoding.measure,
-    "language-table": language_table.measure,
+    "serving": serving.measure,
 }
 _WITH_PEERS = {"pretrained": pretrained.measure, "lora": lora.measure}  # they download, so only by name
 

@@ -63,7 +63,6 @@ def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         model, batch_at, trainer = prepare(recipe, Path(folder))
         list(steps(trainer, batch_at, 0, _WARM_UP))
-        before = matrix_rate("float32")
         start = time.perf_counter()
         list(steps(trainer, batch_at, _WARM_UP, _WARM_UP + _TIMED))
         jax.block_until_ready(trainer.state)
@@ -72,7 +71,7 @@ def measure() -> list[Row]:
     rate = sum(useful_flops(model, batch) for batch in batches) / elapsed / 1e9
     name = "training small, data feed included"
     rows = [
-        row(name, rate, "GFLOP/s", "float32 matrix rate", max(before, matrix_rate("float32"))),
+        row(name, rate, "GFLOP/s", "float32 matrix rate", matrix_rate("float32")),
         row(name, rate, "GFLOP/s", "bfloat16 matrix rate", matrix_rate("bfloat16")),
     ]
     if peers.transformers_installed():

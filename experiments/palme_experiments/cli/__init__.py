@@ -1,12 +1,9 @@
 """The `palme` command. Each subcommand imports what it needs, so that --help needs no JAX."""
 
-import contextlib
-import json as json_module
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import tyro
 

@@ -175,7 +175,8 @@ def bench(name: str | None = None, /, json: bool = False) -> None:
     """Time palme beside installed peers, or beside a stated limit.
 
     Args:
-        name: training, evaluation, decoding or language-table, by default all four; or pretrained or lora.
+        name: commands, decoding, encoders, simulators, language-table, readers, training, evaluation or
+            serving, and by default all of them. Or pretrained or lora, which download models.
         json: Print one JSON object.
     """
     from palme_experiments.benchmarks.run import run_benchmarks

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -45,7 +45,10 @@ class RemoteAgent(Agent):
         self.retries = self.metadata.get("retries", 0)
         self.reset()
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._socket.close()
 
     def reset(self) -> None:
@@ -92,7 +95,7 @@ class RemoteAgent(Agent):
             self._socket.send(pack({"prompt": observation["instruction"], "reset": self._is_new, **request}))
             message = self._socket.recv(_PATIENCE)
         except (OSError, WebSocketException) as error:
-            self.close()  # or a late reply would answer the next request
+            self._socket.close()  # or a late reply would answer the next request
             raise ServerLost(f"{self._url} stopped answering: {error}") from None
         if isinstance(message, str):
             raise InputError(f"{self._url} answered: {message}")
