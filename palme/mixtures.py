@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -38,6 +38,7 @@ class Example:
     pairs: Sequence[Pair] = ()
     spare: Iterable[Pair] = ()  # used while the row has room; may be endless
     origin: str = ""  # such as a file and a line, for errors
+    shorter: "Callable[[], Example] | None" = None  # made-up data may offer another, should this not fit
 
 
 class Source(Protocol):
@@ -102,7 +103,7 @@ def _read_prefix(prefix: Sentence, model: Model) -> list[tuple[bool, Row]]:
     parts, stretches = [prefix] if isinstance(prefix, str) else prefix, list[tuple[bool, Row]]()
     for is_aside, group in itertools.groupby(parts, lambda part: isinstance(part, Pair)):
         if is_aside:
-            stretches += [(True, _read_pair(pair, model)) for pair in group]
+            stretches += [(True, _read_pair(pair, model)) for pair in group if isinstance(pair, Pair)]
         else:
             row = read_sentence(list(group), model.tokenizer, model.network.encoders, not stretches)
             stretches.append((False, row))
@@ -114,6 +115,8 @@ def _packed(example: Example, model: Model, length: int) -> Row:
     opens = not any(stretch for _, stretch in prefix)
     pairs = [_read_pair(pair, model, opens) for pair in example.pairs]
     needed = sum(len(stretch) for is_aside, stretch in prefix if not is_aside) + sum(map(len, pairs))
+    if needed > length and example.shorter:
+        return _packed(example.shorter(), model, length)
     row, segments = Row(), itertools.count(PREFIX + 1)
     for is_aside, stretch in prefix:
         if not is_aside:

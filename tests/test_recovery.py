@@ -164,3 +164,11 @@ def test_the_other_robots_sources_teach_the_failure_question():
             assert (np.linalg.norm(a - b) < 0.05) == (answer == "Yes.")
             answers.append(("table", answer))
     assert len(set(answers)) == 4
+
+
+def test_a_history_that_outgrows_its_row_gives_way_to_an_earlier_step(small, tmp_path):
+    config = KitchenSourceConfig(type="kitchen", observe="nothing", tasks={"multi": 1})
+    source = config.build(tmp_path, small)
+    examples = [source.example(index, 0) for index in range(20)]
+    assert max(len(pack(example, small, 400)) for example in examples) > 90
+    assert all(any(row.scored) and len(row) <= 90 for row in (pack(e, small, 90) for e in examples))

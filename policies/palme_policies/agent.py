@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -81,11 +81,11 @@ class Agent:
         return self.plan.refusal if self.plan else None
 
     def model_hash(self) -> str | None:
-        model = getattr(self.planner, "model", None)
+        model: Any = getattr(self.planner, "model", None)
         return model.hash() if hasattr(model, "hash") else None
 
     def policy_hash(self) -> str | None:
-        pusher = getattr(self.policy, "pusher", None)
+        pusher: Any = getattr(self.policy, "pusher", None)
         return pusher.hash() if hasattr(pusher, "hash") else None
 
     def act(self, observation: Observation) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -40,7 +41,7 @@ def measure() -> list[Row]:
         graph, weights = nnx.split(encoder)
         for count in (4, 40):
             batch = jax.device_put(np.stack([prepared] * count))
-            forward = jax.jit(lambda w, x, graph=graph: nnx.merge(graph, w)(x)).lower(weights, batch)
+            forward: Any = jax.jit(lambda w, x, graph=graph: nnx.merge(graph, w)(x)).lower(weights, batch)
             flops = forward.cost_analysis()["flops"]
             rate = count / seconds(functools.partial(forward.compile(), weights, batch))
             limit = count * matrix_rate("float32") * 1e9 / flops

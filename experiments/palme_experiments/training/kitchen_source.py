@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -67,7 +68,8 @@ class KitchenSource(Source):
     def _steps(self, lesson: practice.Lesson, random: Random) -> Example:
         moments, weights = lesson.moments, list(map(self._weight, lesson.moments))
         by_lot = sorted(range(len(moments)), key=lambda index: random.expovariate(weights[index]))
-        chosen = [moments[index] for index in sorted(by_lot[: self.config.steps])]
+        drawn = sorted(by_lot[: self.config.steps])
+        chosen = [moments[index] for index in drawn]
         goal, most = as_typed(lesson.text, [], "", random).text, ROBOTS["kitchen"].history
         steps = [
             (
@@ -81,7 +83,10 @@ class KitchenSource(Source):
             scene = chosen[-1].scene
             first = questions.left_to_do(scene, lesson.goal), questions.describe(scene)
             more = itertools.chain(first, self._further(scene, random))
-        return self.senses.form.stepwise().episode(steps, (_typed(question, random) for question in more))
+        example = self.senses.form.stepwise().episode(steps, (_typed(question, random) for question in more))
+        # Now and then failures make a history that outgrows the row.
+        earlier = lesson._replace(moments=moments[: drawn[-1]])
+        return replace(example, shorter=partial(self._steps, earlier, random) if drawn[-1] else None)
 
     def _weight(self, moment: practice.Moment) -> float:
         if self.config.observe == "nothing" and moment.skill and moment.skill.verb == PICK:

@@ -100,6 +100,6 @@ class RemoteAgent(Agent):
         if isinstance(message, str):
             raise InputError(f"{self._url} answered: {message}")
         self._is_new, reply = False, unpack(message)
-        if np.shape(reply.get("actions"))[1:] != (self._robot.action_size,):
+        if np.shape(reply.get("actions", ()))[1:] != (self._robot.action_size,):
             raise InputError(f"{self._url} must reply with actions of shape [n, {self._robot.action_size}].")
         return reply

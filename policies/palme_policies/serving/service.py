@@ -66,14 +66,14 @@ class Conversation:
 
     def _begin(self) -> None:
         self._agent, reckoning = self._service.agent(), self._service.robot.reckoning
-        self._reckoning = reckoning and reckoning()
+        self._reckoning = reckoning() if reckoning else None
 
     def reply(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """A malformed request changes nothing."""
         started, reset = time.perf_counter(), request.get("reset", False)
         if not isinstance(reset, int):
             raise InputError("reset is true or false.")
-        observation = {"instruction": _prompt(request), **self._sensed(request)}
+        observation: dict[str, Any] = {"instruction": _prompt(request), **self._sensed(request)}
         if reset:
             self._begin()
         agent, reckoning = self._agent, self._reckoning
