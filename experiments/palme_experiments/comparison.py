@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from palme_encoders.errors import InputError
 from palme_encoders.files import write_atomically
 from palme_experiments.evaluation.evaluate import evaluate
 from palme_experiments.evaluation.job import RESULTS, Job, Results
 from palme_experiments.reporting import formats
 from palme_experiments.reporting.comparison import Comparison, Line, comparison_tables
+from palme_experiments.studies import MODELS, chosen_arms
 from palme_experiments.training.recipe import Recipe, merged, recipe_values
 from palme_experiments.training.run import run_recipe
 
-COMPARISON, _MODELS = "comparison", "models"
+COMPARISON = "comparison"
 _STILL_ROWS = {
     "tamp": ("q1", "q2", "q3", "q4", "p1", "p2"),
     **dict.fromkeys(("tamp-6", "tamp-8", "tamp-alike"), ("p1", "p2")),
@@ -71,15 +71,9 @@ def compare(
     folder: Path, only: Sequence[str] = (), episodes: int | None = None, tell: Callable[[str], None] = print
 ) -> Comparison:
     """The same call resumes. The tables hold every arm that the folder has results for."""
-    names = [arm.folder for arm in ARMS]
-    if unknown := set(only) - set(names):
-        raise InputError(f"There is no arm {', '.join(sorted(unknown))}. Choose from: {', '.join(names)}.")
-    if not (folder / f"{COMPARISON}.json").exists() and any(
-        p.name not in (*names, _MODELS) for p in folder.glob("*")
-    ):
-        raise InputError(f"{folder} holds other files, and nothing is overwritten. Choose a new folder.")
-    for arm in (arm for arm in ARMS if arm.folder in (only or names)):
-        model = folder / _MODELS / ("text" if arm.data == "text" else arm.folder)
+    names = chosen_arms(folder, COMPARISON, [arm.folder for arm in ARMS], only)
+    for arm in (arm for arm in ARMS if arm.folder in names):
+        model = folder / MODELS / ("text" if arm.data == "text" else arm.folder)
         settings = {"planner": arm.planner, "episodes": episodes, "model": str(model)}
         jobs = [Job.read(settings | {"suite": s, "only": _STILL_ROWS[s]}, "compare") for s in arm.suites]
         tell(f"{arm.folder}: {'training and ' * bool(arm.recipe)}evaluating")

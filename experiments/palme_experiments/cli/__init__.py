@@ -21,6 +21,7 @@ _COMMANDS: dict[str, Any] = {
     "train": learning.train,
     "examples": learning.examples,
     "compare": measuring.compare,
+    "transfer": measuring.transfer,
     "views": measuring.views,
     "ask": acting.ask,
     "serve": acting.serve,

@@ -136,6 +136,26 @@ def compare(out: Path, arms: tuple[str, ...] = (), episodes: int | None = None) 
     print(f"Tables: {out / comparison.COMPARISON}.md")
 
 
+def transfer(out: Path, arms: tuple[str, ...] = (), seeds: int = 3, episodes: int | None = None) -> None:
+    """Measure what pretraining and co-training are worth when robot data is scarce.
+
+    Args:
+        out: A new folder, or one that holds this study: the same command resumes.
+        arms: Only these, such as tuned-mixture, smolvlm-lora or sort-10-alone. A wrong name lists all.
+        seeds: Training seeds for each of the paper's five arms. The others have one.
+        episodes: For each row; by default the suite's own number.
+    """
+    from palme_experiments.reporting.terminal import print_table
+    from palme_experiments.reporting.transfer import study_tables
+    from palme_experiments.transfer import TRANSFER, study
+
+    if seeds < 1:
+        raise InputError(f"--seeds must be at least 1, not {seeds}.")
+    for table in study_tables(study(out, arms, seeds, episodes, tell)):
+        print_table(table)
+    print(f"Tables and plot: {out / TRANSFER}.md, {out / TRANSFER}.png")
+
+
 def views(
     picture: Path | None = None, osrt: str = "osrt", scenes: int = 200, seed: int = 0, json: bool = False
 ) -> None:
