@@ -14,6 +14,7 @@ from palme_encoders.errors import InputError
 
 Sentence = Sequence[Any]  # strings and observations, in reading order
 PLACEHOLDER = "<img>"
+LONGEST_TEXT = 1 << 20  # characters
 PADDING, PREFIX = -1, 0
 Slots = dict[str, tuple[int, Sequence[int], str]]  # encoder -> observations a row, and their shape and dtype
 
@@ -100,7 +101,10 @@ def read_sentence(
     parts = _unfolded([sentence] if isinstance(sentence, str) else sentence, encoders)
     for is_text, group in itertools.groupby(parts, lambda named: isinstance(named[1], str)):
         if is_text:
-            row.append(tokenizer.encode("".join(text for _, text in group), opens and not row))
+            text = "".join(text for _, text in group)
+            if len(text) > LONGEST_TEXT:  # refused before its tokens fill the memory
+                raise InputError(f"A text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}.")
+            row.append(tokenizer.encode(text, opens and not row))
             continue
         for name, part in group:
             if isinstance(part, Special):

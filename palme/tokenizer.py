@@ -22,8 +22,9 @@ _SPACE_MARK = "\u2581"
 def utf8(text: str) -> bytes:
     try:
         return text.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"The text {text!r} is not valid Unicode.") from None
+    except UnicodeEncodeError as error:
+        near = text[max(0, error.start - 30) : error.start + 30]
+        raise InputError(f"The text {near!r} is not valid Unicode.") from None
 
 
 class Tokenizer:

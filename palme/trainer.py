@@ -68,24 +68,20 @@ class Trainer:
         self._optimizer = config.optimizer.build(config.steps, dtype)
         self.state = self.placement.weights(self._first_state, nnx.to_pure_dict(parameters))
         self.fixed = self.placement.weights(lambda same: same, nnx.to_pure_dict(fixed))
-        self._update = jax.jit(self._updated, donate_argnums=0)
+        # Apart, so that the optimiser is compiled once however many shapes the batches have.
         self._add, self._apply = jax.jit(self._added), jax.jit(self._applied, donate_argnums=0)
 
     def step(self, number: int, *batches: Any) -> Sums:
         """Starts one update and returns at once, so that the caller can prepare the next batch meanwhile."""
-        placed = list(map(self.placement.batch, batches))
-        if len(placed) == 1:
-            self.state, sums = self._update(self.state, self.fixed, number, *placed)
-            return sums
         so_far = None
-        for index, batch in enumerate(placed):
+        for index, batch in enumerate(map(self.placement.batch, batches)):
             so_far = self._add(self.state["parameters"], self.fixed, number, index, batch, so_far)
         self.state, sums = self._apply(self.state, so_far)
         return sums
 
     def lowered(self, batch: Any, platform: str) -> jax.stages.Lowered:
         """One step as a program for that platform, such as "tpu". Nothing is compiled or run."""
-        traced = self._update.trace(self.state, self.fixed, 1, self.placement.batch(batch))
+        traced = jax.jit(self._updated).trace(self.state, self.fixed, 1, self.placement.batch(batch))
         return traced.lower(lowering_platforms=(platform,))
 
     def update_module(self) -> None:
@@ -96,18 +92,16 @@ class Trainer:
         parameters = jax.tree.map(lambda array: jnp.array(array, jnp.float32), parameters)
         return {"parameters": parameters, "optimizer": jax.jit(self._optimizer.init)(parameters)}
 
-    def _key(self, number: Array) -> Array:
-        return jax.random.fold_in(jax.random.key(self.config.seed), number)
-
-    def _updated(
-        self, state: dict[str, Any], fixed: Any, number: Array, batch: Any
-    ) -> tuple[dict[str, Any], Sums]:
-        return self._applied(state, self._gradients(state["parameters"], fixed, self._key(number), batch))
+    def _updated(self, state: dict[str, Any], fixed: Any, number: Array, batch: Any) -> Any:
+        return self._applied(
+            state, self._added(state["parameters"], fixed, number, jnp.array(0), batch, None)
+        )
 
     def _added(
         self, parameters: Any, fixed: Any, number: Array, index: Array, batch: Any, so_far: Any
     ) -> Any:
-        new = self._gradients(parameters, fixed, jax.random.fold_in(self._key(number), index), batch)
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), number), index)
+        new = self._gradients(parameters, fixed, key, batch)
         return new if so_far is None else optax.tree.add(so_far, new)
 
     def _gradients(self, parameters: Any, fixed: Any, key: Array, batch: Any) -> tuple[Any, Sums]:

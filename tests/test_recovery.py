@@ -131,7 +131,9 @@ def test_kitchen_rows_hold_several_steps(toy, tmp_path):
         example = source.example(index, 0)
         steps = [part for part in example.prefix if isinstance(part, Pair)] + list(example.pairs)
         assert len(steps) == 3 and example.prefix[-1].shape == (64, 96, 3)
-        assert all(step.answer in ROBOTS["kitchen"].grammar.automaton["start"] for step in steps)
+        for aim, colon, reply in (step.answer.partition(":") for step in steps):
+            assert aim.strip() + colon in ROBOTS["kitchen"].aims
+            assert reply in ROBOTS["kitchen"].grammar.automaton["start"]
 
 
 def test_f1_of_a_planner_that_always_says_yes(cli, monkeypatch):

@@ -40,6 +40,7 @@ class Robot:
     referral_grammar: SkillGrammar | None = None  # for a model whose encoder numbers the objects
     feasible: Callable[[Mapping[str, Any], Sequence[str]], bool] | None = None  # from "state", for SayCan
     stepwise: bool = False  # a model plans one step at a time, in the paper's dialogue
+    aims: tuple[str, ...] = ()  # phrases that a model may say before its reply, which nothing reads
     retries: int = 0  # by default, of a skill that the model says has failed
     reckoning: type[Reckoning] | None = None  # for a served robot that does not report its target
 
@@ -102,6 +103,7 @@ ROBOTS = {
         history=28,
         feasible=kitchen_oracle.feasible,
         stepwise=True,
+        aims=kitchen_grammar.AIMS,
         retries=1,
     ),
     "push": _PUSH,

@@ -12,12 +12,13 @@ from palme_experiments.reporting.terminal import print_table
 from palme_experiments.video import write_video
 from palme_policies import Agent
 
-# Environment, options, seed, and the seed's own goal in plain words.
+# Environment, options, seed, and the seed's own goal in plain words, or else as it is drawn.
 _EPISODES = (
     ("tamp", {"task": "p2", "cubes": 5}, 0, "put the pink cube on the yellow one"),
     ("tamp", {"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
     ("tamp", {"task": "free"}, 2, "juggle the cubes"),
     ("language-table", {"task": "line"}, 0, "put the blocks in a line"),
+    ("kitchen", {"task": "drawer", "disturb": True}, 0, None),
 )
 _TABLE = ("p1", "p2")  # executed rows keep eight simulators open, which would double the memory
 _TABLE_EPISODES = 100
@@ -27,7 +28,7 @@ def demo(model: str) -> Path:
     agents = {"tamp": Agent.load("tamp", model)}
     planner: Any = agents["tamp"].planner
     if any(encoder.type == "objects" for encoder in planner.model.config.encoders.values()):
-        agents["language-table"] = Agent.load("language-table", model)
+        agents |= {robot: Agent.load(robot, model) for robot in ("language-table", "kitchen")}
     episodes = []
     for robot, options, seed, goal in (episode for episode in _EPISODES if episode[0] in agents):
         episodes.append(

@@ -79,7 +79,7 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
     grammar = robot.referral_grammar if Senses(loaded).referrals else robot.grammar
     if grammar is None:
         raise InputError(f"The model {str(model)!r} plans with referrals, and this environment has none.")
-    return ModelPlanner(loaded, grammar, name == "blind", rows, robot.history, robot.stepwise)
+    return ModelPlanner(loaded, grammar, name == "blind", rows, robot.history, robot.stepwise, robot.aims)
 
 
 def default_policy(robot: Robot, planner: str) -> str:

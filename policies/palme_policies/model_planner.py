@@ -25,11 +25,14 @@ class ModelPlanner:
         rows: int = 1,
         history: int = 2,
         stepwise: bool = False,
+        aims: Sequence[str] = (),
     ) -> None:
         """`rows` pads every batch to one shape. The model is told its last `history` skills."""
         self.model, self._grammar, self._rows, self._history = model, grammar, rows, history
         self._senses, self._question_form = Senses(None if blind else model), Form.of(model)
-        self._stepwise = stepwise
+        self._stepwise, self._aims = stepwise, {f" {aim}": "aimed" for aim in aims}
+        replies = grammar.automaton["start"]
+        self._automaton = {**grammar.automaton, "start": {**self._aims, **replies}, "aimed": replies}
         self._form = self._question_form.stepwise() if stepwise else self._question_form
         self.inputs, self.referrals = self._senses.inputs, self._senses.referrals
         self.show([])
@@ -47,13 +50,12 @@ class ModelPlanner:
 
     def plan_batch(self, queries: Sequence[Query]) -> list[Plan]:
         sentences = [self._sentence(query) for query in queries]
-        replies = self.model.generate_batch(
-            sentences, _MAX_TOKENS, grammar=self._grammar.automaton, rows=self._rows
-        )
+        replies = self.model.generate_batch(sentences, _MAX_TOKENS, grammar=self._automaton, rows=self._rows)
         plans = []
         for sentence, reply in zip(sentences, replies, strict=True):
             if reply.stop_reason == "end":
-                plan = self._grammar.parse(reply.text)
+                aim = next(filter(reply.text.startswith, self._aims), "")
+                plan = self._grammar.parse(reply.text.removeprefix(aim))
             else:  # half a plan never runs
                 plan = Plan(refusal=f"the plan was cut short (stop reason: {reply.stop_reason})")
             shown = "".join(map(self._shown, sentence[len(self._start) :])).strip()

@@ -2,9 +2,9 @@
 
 from palme_envs.errors import TaskError
 from palme_envs.grammar import NO_SKILL, REFUSE, Automaton, Plan, parse_ending, print_ending
-from palme_envs.kitchen.logic import BRING, CLOSE, GO, OPEN, PICK, PUT, Skill
+from palme_envs.kitchen.logic import BRING, CLOSE, DESTINATIONS, GO, OPEN, PICK, PUT, Skill, Wish
 from palme_envs.kitchen.room import PLACES
-from palme_envs.kitchen.things import THINGS
+from palme_envs.kitchen.things import THINGS, WANTS
 
 NOT_FOUND = "I found none within reach"
 _TERMINATE = "terminate."
@@ -14,6 +14,16 @@ def print_skill(skill: Skill) -> str:
     return f"{skill.verb} the {skill.name}" + " to you" * (skill.verb == BRING)
 
 
+def print_aim(wish: Wish | None, shut_drawer: bool = False) -> str:
+    """What a model may say before its step, so that it need not find the wish and meet it in one token."""
+    return f"{wish.want} to {wish.destination}:" if wish else "shut:" if shut_drawer else "nothing:"
+
+
+AIMS = (
+    *(print_aim(Wish(want, destination)) for want in WANTS for destination in DESTINATIONS),
+    print_aim(None),
+    print_aim(None, shut_drawer=True),
+)
 _SKILLS = {
     print_skill(skill): skill
     for skill in (

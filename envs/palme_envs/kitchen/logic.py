@@ -33,6 +33,11 @@ class Goal(NamedTuple):
     def pending(self, scene: Scene) -> list[Wish]:
         return [wish for wish in self.wishes if not wish.met(scene)]
 
+    def aim(self, scene: Scene) -> Wish | None:
+        """The wish that the next step serves: the one for what is held, or else the first that is left."""
+        pending = self.pending(scene)
+        return next((wish for wish in pending if scene.held in WANTS[wish.want]), next(iter(pending), None))
+
     def has_room_in(self, scene: Scene) -> bool:
         """Even if nothing else leaves the table first. The tray and the bin always hold three."""
         for want, destination in (wish for wish in self.wishes if wish.destination in SURFACES):

@@ -13,8 +13,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_
 from palme import Model
 from palme.mixtures import Example, shuffled
 from palme_envs.kitchen import practice, questions
-from palme_envs.kitchen.grammar import GRAMMAR
-from palme_envs.kitchen.logic import PICK
+from palme_envs.kitchen.grammar import GRAMMAR, print_aim
+from palme_envs.kitchen.logic import PICK, Goal
 from palme_envs.kitchen.scene import Scene
 from palme_envs.robots import ROBOTS
 from palme_envs.seeds import SEEDS_PER_BLOCK, scene_seeds
@@ -33,6 +33,7 @@ class KitchenSourceConfig(SourceConfig):
     observe: Literal["rgb", "nothing"] = "rgb"
     scenes: PositiveInt | None = None  # examples before they repeat; by default they never do
     steps: PositiveInt = 1  # of one episode in a row, each with its own frame
+    aims: bool = True  # a reply first names the wish that its step serves
     searching: NonNegativeFloat = 0.0  # further weight for the steps at which it looks for a thing
     finding: float = Field(default=0.0, ge=0, le=1)  # the share of further questions that ask for one
     tasks: dict[str, PositiveFloat] = Field(default_factory=lambda: dict.fromkeys(TASKS, 1.0), min_length=1)
@@ -74,7 +75,7 @@ class KitchenSource(Source):
         steps = [
             (
                 self._seen(m.scene),
-                Exchange(goal, GRAMMAR.print(m.reply), told(m.history, most, stepwise=True)),
+                Exchange(goal, self._reply(m, lesson.goal), told(m.history, most, stepwise=True)),
             )
             for m in chosen
         ]
@@ -87,6 +88,12 @@ class KitchenSource(Source):
         # Now and then failures make a history that outgrows the row.
         earlier = lesson._replace(moments=moments[: drawn[-1]])
         return replace(example, shorter=partial(self._steps, earlier, random) if drawn[-1] else None)
+
+    def _reply(self, moment: practice.Moment, goal: Goal | None) -> str:
+        step = GRAMMAR.print(moment.reply)
+        if goal and self.config.aims and self.config.observe != "nothing":
+            return f"{print_aim(goal.aim(moment.scene), goal.shut_drawer)} {step}"
+        return step
 
     def _weight(self, moment: practice.Moment) -> float:
         if self.config.observe == "nothing" and moment.skill and moment.skill.verb == PICK:

@@ -28,6 +28,7 @@ from palme_experiments.training.tamp_source import TampSourceConfig
 from palme_experiments.training.text_source import TextSourceConfig
 
 _BUNDLED = resources.files("palme_experiments") / "recipes"
+_LONGEST_RECIPE = 1 << 20
 
 
 AnySource = Annotated[
@@ -130,8 +131,11 @@ def recipe_values(name: str, extended_by: tuple[str, ...] = ()) -> dict[str, Any
     if not file.is_file():
         raise InputError(f"{name!r} is neither a file nor a bundled recipe ({', '.join(bundled_recipes())}).")
     try:
-        values = tomllib.loads(file.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        with file.open(encoding="utf-8-sig") as opened:
+            if len(text := opened.read(_LONGEST_RECIPE + 1)) > _LONGEST_RECIPE:
+                raise InputError(f"{name} is longer than a recipe may be: {_LONGEST_RECIPE:,} characters.")
+        values = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not TOML in UTF-8: {error}") from None
     if "extends" not in values:
         return values

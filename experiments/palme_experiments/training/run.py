@@ -65,7 +65,8 @@ def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None, store:
             train_policy(recipe, folder, until)
         elif isinstance(recipe, Recipe):
             model, feed, trainer = prepare(recipe, folder, store)
-            validate = validation(feed.sources, model, feed.features, recipe.batch.validation_batches)
+            last = feed.sources_at(recipe.training.batches_in(recipe.training.steps))
+            validate = validation(last, model, feed.features, recipe.batch.validation_batches)
             publish = functools.partial(
                 palme.save, model, folder, recipe.training.stored_dtype, overwrite=True
             )
