@@ -41,7 +41,18 @@ if python -c "import language_table" 2>/dev/null; then
     measure push-upstream push-upstream --skip-blame
 fi
 
-measure kitchen-oracle kitchen --planner oracle
+measure kitchen-small kitchen --skip-blame
+measure kitchen-reworded-small kitchen-reworded --skip-blame
+measure kitchen-disturbed-small kitchen --disturb --skip-blame
+measure kitchen-disturbed-no-retry kitchen --disturb --retries 0 --skip-blame
+for planner in blind saycan oracle noop; do
+    measure "kitchen-$planner" kitchen --planner "$planner" --skip-blame
+done
+for planner in saycan oracle; do
+    measure "kitchen-disturbed-$planner" kitchen --planner "$planner" --disturb --skip-blame
+done
+palme train kitchen-siglip --out "$folder/siglip"
+measure kitchen-siglip kitchen --model "$folder/siglip" --rows failure
 
 base=HuggingFaceTB/SmolVLM-256M-Instruct
 measure tamp-smolvlm tamp --model smolvlm --rows p1 p2 --episodes 200

@@ -12,7 +12,7 @@ from palme_envs.tamp.scene import Scene
 
 def test_demo(cli):
     told = cli.ok("demo")
-    assert told.count("The simulator confirms the goal.") == 3
+    assert told.count("The simulator confirms the goal.") == 4
     assert "! someone puts" in told
     assert "I cannot" in told
     (video,) = Path().rglob("*.mp4")
