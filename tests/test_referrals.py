@@ -22,7 +22,6 @@ from palme_experiments.training.recipe import Recipe, merged, recipe_values
 from palme_experiments.training.tamp_source import TampSourceConfig, draw_exchanges
 from palme_policies import Agent, Plan
 from palme_policies.prompts import Form
-from palme_policies.senses import Senses
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +100,7 @@ def test_every_sensor_shows_cube_j_as_number_j_where_its_camera_projects_it():
 
 def test_training_plans_are_right_under_whatever_numbers_were_drawn(referring, tmp_path):
     config = TampSourceConfig(type="tamp", observe="model", alike=0.5, plain=1, tasks={"p2": 3, "q1": 1})
-    source, used = config.build(tmp_path, Senses(referring)), set()
+    source, used = config.build(tmp_path, referring), set()
     for index in range(60):
         example = source.example(index, 0)
         numbered = example.prefix[1]
@@ -127,7 +126,7 @@ def test_one_percent_is_960_scenes_with_one_fixed_question_each(referring, make_
     config = Recipe.read(merged(recipe_values(arm.recipe), arm.changes), "test").sources["tamp"]
 
     def questions(model):
-        source, asked = config.build(tmp_path, Senses(model)), {}
+        source, asked = config.build(tmp_path, model), {}
         for index in range(3 * 960):
             example = source.example(index, 0)
             state = getattr(example.prefix[1], "observation", example.prefix[1]).values

@@ -18,7 +18,7 @@ import palme
 from palme.trainer import Trainer, TrainingConfig
 from palme.training import steps
 from palme_experiments.cli import main
-from palme_experiments.evaluation.pool import Share
+from palme_experiments.shares import Share
 from palme_experiments.training.recipe import read_recipe
 from palme_experiments.training.rehearsal import dry_run
 

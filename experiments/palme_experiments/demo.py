@@ -18,7 +18,7 @@ _EPISODES = (
     ("tamp", {"task": "p1", "cubes": 4, "disturb": True}, 1, "pick up the black block"),
     ("tamp", {"task": "free"}, 2, "juggle the cubes"),
     ("language-table", {"task": "line"}, 0, "put the blocks in a line"),
-    ("kitchen", {"task": "drawer", "disturb": True}, 0, None),
+    ("kitchen", {"task": "drawer", "disturb": True}, 0, ""),
 )
 _TABLE = ("p1", "p2")  # executed rows keep eight simulators open, which would double the memory
 _TABLE_EPISODES = 100

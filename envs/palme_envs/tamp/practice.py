@@ -143,6 +143,13 @@ def with_odd_nouns(request: requests.Request, random: Random) -> requests.Reques
     return request._replace(phrases=phrases)
 
 
+def with_long_filler(template: str, random: Random) -> str:
+    """Up to a clause of words that say nothing, at each end."""
+    filler = wordings.word_list("filler")
+    before, after = (random.choices(filler, k=random.randint(0, 8)) for _ in range(2))
+    return " ".join([*before, template, *after]).replace(" ,", ",")
+
+
 def scatter_filler(template: str, random: Random, stray_words: float = 0.0) -> str:
     """Adds words that say nothing and drops a few, so that no fixed sentence shape can be relied on.
 

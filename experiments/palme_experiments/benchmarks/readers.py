@@ -16,7 +16,6 @@ import palme
 from palme_experiments import collection
 from palme_experiments.benchmarks.measure import Row, row, seconds
 from palme_experiments.evaluation.job import Job
-from palme_experiments.evaluation.pool import ALONE
 from palme_experiments.training.recipe import AnySource
 
 _WORDS = "the a red small cup is on beside under table what where which left box two of and".split()  # noqa: SIM905
@@ -61,7 +60,7 @@ def _lerobot(folder: Path, episodes: int, model: palme.Model) -> Row:
     import av
 
     job = Job(suite="language-table", only=("sort",), planner="oracle", policy="scripted", episodes=episodes)
-    collection.collect(job.model_copy(update={"split": "train"}), folder, None, ALONE)
+    collection.collect(job.model_copy(update={"split": "train"}), folder)
     source, video = _source("lerobot", folder, model, folder.parent), next(folder.rglob("*.mp4"))
     rate = 200 / seconds(lambda: [source.example(index, 0) for index in range(200)], 1, 0)
     with av.open(video) as opened:

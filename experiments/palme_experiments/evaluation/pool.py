@@ -6,36 +6,12 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from palme_encoders.errors import InputError
 from palme_experiments.evaluation.job import Job
 from palme_experiments.evaluation.worker import Worker
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Share:
-    """One of several hosts that work in one folder."""
-
-    host: int = 0
-    hosts: int = 1
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.host < self.hosts:
-            raise InputError(f"--host counts from 0 and is below --hosts; got {self.host} and {self.hosts}.")
-
-    def in_turn(self, items: Sequence[Item]) -> list[Item]:
-        """Its own, then the others' from their ends. So no host waits for one that is slow or dead."""
-        turns = [list(items[(self.host + n) % self.hosts :: self.hosts]) for n in range(self.hosts)]
-        return turns[0] + [item for others in turns[1:] for item in reversed(others)]
-
-
-ALONE = Share()
 
 
 def available_cores() -> int:

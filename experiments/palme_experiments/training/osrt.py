@@ -52,23 +52,25 @@ class Lesson(NamedTuple):
 
 
 @functools.lru_cache(maxsize=_POOL)
-def _scene(recipe: OsrtRecipe, seed: int) -> tuple[Samples, np.ndarray, np.ndarray, np.ndarray]:
+def _scene(
+    seed: int, cubes: tuple[int, int], alike: float, tokens: int
+) -> tuple[Samples, np.ndarray, np.ndarray, np.ndarray]:
     """The given views, then the targets' images, cameras and salient pixels."""
     from palme_envs.tamp.stage import shared_stage
 
     random = Random(f"views {seed}")
-    scene = draw_moment(seed, recipe.cubes, random.random() < recipe.alike)
+    scene = draw_moment(seed, cubes, random.random() < alike)
     cameras = [*rig(random.uniform(-45, 45)), *(draw_camera(random) for _ in range(_TARGETS))]
     sensed = shared_stage().views(scene, cameras)
     images, matrices = sensed["views"], sensed["cameras"]
-    given = sample(images[:-_TARGETS], matrices[:-_TARGETS], recipe.osrt.tokens, random.random())
+    given = sample(images[:-_TARGETS], matrices[:-_TARGETS], tokens, random.random())
     salient = [salient_pixels(image, given.backgrounds[0], 512) for image in images[-_TARGETS:]]
     return given, images[-_TARGETS:], matrices[-_TARGETS:], np.stack(salient)
 
 
 def _lesson(recipe: OsrtRecipe, seed: int, random: np.random.Generator) -> Lesson:
     """Rays on what stands out, beside it, and a few anywhere."""
-    given, images, cameras, salient = _scene(recipe, seed)
+    given, images, cameras, salient = _scene(seed, recipe.cubes, recipe.alike, recipe.osrt.tokens)
     count = recipe.rays // _TARGETS
     pixels = salient[:, random.integers(salient.shape[1], size=count)]
     spread = np.resize([0, _NEAR_PIXELS] * 3 + [_NEAR_PIXELS, 10 * _NEAR_PIXELS], count)[:, None]

@@ -41,6 +41,7 @@ class TampSourceConfig(SourceConfig):
     stray_words: float = Field(
         default=0.0, ge=0, le=1
     )  # the share of that filler with a word from refused requests
+    long_filler: float = Field(default=0.0, ge=0, le=1)  # the share of that filler which is two long runs
     odd_nouns: float = Field(default=0.0, ge=0, le=1)  # the share of requests with made-up words for cubes
     alike: float = Field(default=0.0, ge=0, le=1)  # the share of scenes that repeat colours, with referrals
     two_piles: float = Field(default=0.0, ge=0, le=1)  # the share of scenes drawn until two piles are stacks
@@ -96,6 +97,8 @@ def _draw_exchange(
             request = practice.with_odd_nouns(request, random)
         if is_padded:
             padded = practice.scatter_filler(request.template, random, config.stray_words)
+            if config.long_filler and random.random() < config.long_filler:
+                padded = practice.with_long_filler(request.template.replace("_", ""), random)
             request = request._replace(template=padded)
         if random.random() < (0.6 if scene.held else 0.25):
             history = practice.draw_history(scene.layout, random)[-ROBOTS["tamp"].history :]
