@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int
 
 from palme.mixtures import TrainingBatch
 from palme.network import Network
+from palme_encoders.parts import without_lora
 
 Z_LOSS = 1e-4
 Sums = dict[str, tuple[Array, Array]]  # name -> a total, and the count that makes it a mean
@@ -27,7 +29,13 @@ def _targets(batch: TrainingBatch) -> tuple[Array, Array]:
 
 def answer_loss(sources: Sequence[str], network: Network, batch: TrainingBatch, key: Array) -> Sums:
     targets, scored = _targets(batch)
-    totals, counts = (token_losses(network(batch.inputs, key), targets) * scored).sum(-1), scored.sum(-1)
+    logits = network(batch.inputs, key)
+    losses = token_losses(logits, targets)
+    if batch.distilled is not None:
+        taught = jax.lax.stop_gradient(jax.nn.softmax(without_lora(network)(batch.inputs)))
+        divergence = optax.losses.kl_divergence(jax.nn.log_softmax(logits), taught)
+        losses = jnp.where(batch.distilled[:, None], divergence, losses)
+    totals, counts = (losses * scored).sum(-1), scored.sum(-1)
     sums = {"loss": (totals.sum(), counts.sum())}
     for index, name in enumerate(sources):
         own = batch.sources == index

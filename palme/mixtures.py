@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -79,6 +79,7 @@ class TrainingBatch(NamedTuple):
     inputs: Batch
     scored: Any  # [rows, length] whether a token belongs to an answer
     sources: Any  # [rows] an index into the mixture's names
+    distilled: Any = None  # [rows] whether it learns the prediction of the model without its adapters
 
 
 def pack(example: Example | Row, model: Model, length: int) -> Row:
@@ -167,12 +168,14 @@ class Mixture:
         shapes: Mapping[str, Shape] | None = None,
         features: Features | None = None,
         placement: Placement | None = None,
+        distilled: Collection[str] = (),
     ) -> None:
         """`sources` maps a name to a source and its weight. A batch is `rows` × `length` tokens.
 
         Sources that `shapes` gives other rows and length take whole batches in turn with the rest. No row
         then pays for an encoder that only another robot needs. `features` stand in for frozen towers.
-        With a `placement`, a batch is only the rows of this host.
+        With a `placement`, a batch is only the rows of this host. The sources named in `distilled` teach
+        what the model predicts without its adapters, in place of their answers.
         """
         if not sources:
             raise InputError("A mixture needs at least one source.")
@@ -188,7 +191,8 @@ class Mixture:
         self.names = tuple(sources)
         self._sources = [source for source, _ in sources.values()]
         self._model, self._seed, self._features = model, seed, features or {}
-        self._placement = placement
+        self._placement, self._distilled = placement, np.array([name in distilled for name in sources])
+        self._distilling = {shape for shape, own in groups.items() if self._distilled[list(own)].any()}
         self._batches = Rota({shape: sum(weights.values()) for shape, weights in groups.items()})
         self._rows = {shape: Rota(weights) for shape, weights in groups.items()}
 
@@ -208,7 +212,8 @@ class Mixture:
             scored[index, : len(row)] = row.scored
         room = _room_for_all_hosts(rows) if self._placement else None
         inputs = collate(rows, length, self._model.network.encoders, room)
-        return TrainingBatch(inputs, scored, np.array(sources, np.int32))
+        distilled = self._distilled[list(sources)] if shape in self._distilling else None
+        return TrainingBatch(inputs, scored, np.array(sources, np.int32), distilled)
 
 
 def _room_for_all_hosts(rows: Sequence[Row]) -> Slots:

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import jax
 
+from palme_encoders.layers import on_cpu
+
 
 @functools.cache
 def fastest_dtype() -> str:
     """A CPU without instructions for bfloat16 takes twice as long over it as over float32."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return "bfloat16"
     processor = Path("/proc/cpuinfo")
     flags = set(processor.read_text().split()) if processor.exists() else set()

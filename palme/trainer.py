@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array
@@ -15,6 +16,7 @@ from palme.optimizers import OptimizerConfig
 from palme.precision import fastest_dtype
 from palme.sharding import MeshConfig, Placement, placement_for
 from palme_encoders.errors import InputError
+from palme_encoders.layers import on_cpu
 from palme_encoders.parts import learning
 from palme_encoders.settings import Settings
 
@@ -26,7 +28,7 @@ class TrainingConfig(Settings):
     seed: NonNegativeInt = 0
     optimizer: OptimizerConfig = OptimizerConfig()
     precision: Literal["float32", "bfloat16", "fastest"] = "float32"
-    microbatches: PositiveInt = 1  # a batch runs in this many parts, each small enough for the CPU's cache
+    microbatches: PositiveInt = 1  # on a CPU a batch runs in this many parts, each to fit its cache
     frozen: tuple[str, ...] = ()  # parts of the module, such as "decoder" or "encoders.image.stem"
     log_every: PositiveInt = 20
     save_every: PositiveInt = 500
@@ -58,6 +60,7 @@ class Trainer:
     ) -> None:
         """`placement` is by default on `config.mesh`."""
         self.module, self.config, self._loss = module, config, loss
+        self._seed = np.uint32(config.seed % 2**32)  # an argument, so that seeds share the compiled step
         self.placement = placement or placement_for(config.mesh)
         learns = learning(module, config.frozen)
         working = nnx.clone(module)
@@ -69,13 +72,18 @@ class Trainer:
         self.state = self.placement.weights(self._first_state, nnx.to_pure_dict(parameters))
         self.fixed = self.placement.weights(lambda same: same, nnx.to_pure_dict(fixed))
         # Apart, so that the optimiser is compiled once however many shapes the batches have.
-        self._add, self._apply = jax.jit(self._added), jax.jit(self._applied, donate_argnums=0)
+        self._add, self._apply = (
+            jax.jit(self._added, donate_argnums=4),
+            jax.jit(self._applied, donate_argnums=0),
+        )
 
     def step(self, number: int, *batches: Any) -> Sums:
         """Starts one update and returns at once, so that the caller can prepare the next batch meanwhile."""
         so_far = None
         for index, batch in enumerate(map(self.placement.batch, batches)):
-            so_far = self._add(self.state["parameters"], self.fixed, number, index, batch, so_far)
+            so_far = self._add(
+                self.state["parameters"], self.fixed, (self._seed, number, index), batch, so_far
+            )
         self.state, sums = self._apply(self.state, so_far)
         return sums
 
@@ -94,13 +102,12 @@ class Trainer:
 
     def _updated(self, state: dict[str, Any], fixed: Any, number: Array, batch: Any) -> Any:
         return self._applied(
-            state, self._added(state["parameters"], fixed, number, jnp.array(0), batch, None)
+            state, self._added(state["parameters"], fixed, (self._seed, number, 0), batch, None)
         )
 
-    def _added(
-        self, parameters: Any, fixed: Any, number: Array, index: Array, batch: Any, so_far: Any
-    ) -> Any:
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), number), index)
+    def _added(self, parameters: Any, fixed: Any, place: tuple[Any, ...], batch: Any, so_far: Any) -> Any:
+        seed, number, index = place
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), index)
         new = self._gradients(parameters, fixed, key, batch)
         return new if so_far is None else optax.tree.add(so_far, new)
 
@@ -109,6 +116,7 @@ class Trainer:
         parts = self.config.microbatches
         if (rows := len(jax.tree.leaves(batch)[0])) % parts:
             raise InputError(f"A batch of {rows} rows does not divide into {parts} microbatches.")
+        parts = parts if on_cpu() else 1
         split = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
 
         def total(parameters: Any, part: Any, key: Array) -> tuple[Array, Sums]:

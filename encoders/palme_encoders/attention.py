@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from palme_encoders.layers import product, product_over_rows
+from palme_encoders.layers import on_cpu, product, product_over_rows
 
 ROPE_BASE = 10_000.0
 _MOST_SCORES = 1 << 20  # of one key; with more, keys take turns, so that the scores stay in the CPU's cache
@@ -25,8 +25,11 @@ class Rotation(NamedTuple):
 
     def apply(self, x: Float[Array, "batch rows head_size"]) -> Float[Array, "batch rows head_size"]:
         size = x.shape[2]
-        # (a, b) -> (-b, a) as a product, which is faster than slicing and joining.
-        turned = jnp.matmul(x, np.eye(size, k=size // 2) - np.eye(size, k=-size // 2), precision="highest")
+        if on_cpu():  # (a, b) -> (-b, a) as a product, which is faster there than slicing and joining
+            turn = np.eye(size, k=size // 2) - np.eye(size, k=-size // 2)
+            turned = jnp.matmul(x, turn, precision="highest")
+        else:
+            turned = jnp.concatenate([-x[..., size // 2 :], x[..., : size // 2]], -1)
         return x * self.cos + turned * self.sin
 
 
@@ -64,7 +67,7 @@ class Geometry(NamedTuple):
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
 def attend(queries: Array, keys: Array, values: Array, bias: Array | None, dtype: str) -> Array:
     """softmax(queries · keys / √size + bias) · values, from `dtype` inputs into float32."""
-    if bias is None and queries.shape[1] * keys.shape[1] >= _MOST_SCORES:
+    if on_cpu() and bias is None and queries.shape[1] * keys.shape[1] >= _MOST_SCORES:
         return jax.lax.map(
             lambda qkv: _attend_forward(qkv[0], qkv[1], qkv[2], None, dtype)[0], (queries, keys, values)
         )

@@ -10,6 +10,11 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 
+def on_cpu() -> bool:
+    """Where XLA needs the help that some functions here give it. On an accelerator that help only costs."""
+    return jax.default_backend() == "cpu"
+
+
 def product(a: Array, b: Array, transposed: bool = False) -> Array:
     """`a @ b`, or `a @ b.T`, summed in float32."""
     batch = tuple(range(a.ndim - 2))
@@ -29,6 +34,8 @@ def product_over_rows(a: Array, b: Array) -> Array:
     XLA would fold a plain transpose into the product, and its CPU kernels for a transposed left side
     are three times slower. It drops optimization barriers before that pass.
     """
+    if not on_cpu():
+        return product(a.mT, b)
     if a.shape[-1] <= b.shape[-1]:
         return product(opaque(a.mT), b)
     return opaque(product(opaque(b.mT), a)).mT

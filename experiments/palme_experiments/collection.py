@@ -14,12 +14,12 @@ from palme_experiments.data.lerobot_writer import Part, Recording, Step
 from palme_experiments.evaluation.episode import Episode, chunk_file, episodes_in, read_episodes
 from palme_experiments.evaluation.evaluate import evaluate
 from palme_experiments.evaluation.job import Job, RowResult
-from palme_experiments.evaluation.pool import available_cores, worker_pool
 from palme_experiments.evaluation.replay import replay
 from palme_experiments.evaluation.rollout import make_environment
 from palme_experiments.evaluation.suites import ExecutedRow, find_suite
 from palme_experiments.evaluation.worker import CHUNK
 from palme_experiments.shares import ALONE, Share
+from palme_experiments.workers import available_cores, worker_pool
 from palme_policies.loading import load_robot
 
 RECORDS = "palme"  # the folder in a dataset that holds its episodes as `palme eval` keeps them

@@ -68,7 +68,7 @@ def _tamp(name: str, pretrained: bool, frozen: bool, mixed: bool) -> Arm:
 def _smolvlm(name: str, frozen: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
         tamp = recipe_values("transfer")["sources"]["tamp"] | {"observe": "model"}
-        values = merged(recipe_values("smolvlm"), _SMOLVLM)
+        values = merged(recipe_values("smolvlm-tamp"), _SMOLVLM)
         values.update(sources={"tamp": tamp}, phases=[])
         if frozen:
             del values["lora"]["decoder"]
@@ -111,6 +111,15 @@ def _finished(folder: Path) -> Iterator[Trial]:
             yield Trial(arm=arm.name, training_seed=seed, results=Results.from_file(path))
 
 
+def run_trial(arm: Arm, seed: int, folder: Path, episodes: int | None = None) -> None:
+    model = folder / MODELS / f"{arm.name}-seed-{seed}"
+    scenes = {"suite": arm.suite, "only": arm.rows, "episodes": episodes, "blame": False}
+    job = Job.read(scenes | {"model": str(model)}, TRANSFER)
+    values = merged(arm.recipe(_Stages(folder / MODELS)), {"training": {"seed": seed}})
+    run_recipe(Recipe.read(values, arm.name), model, store=folder / MODELS / "shared")
+    evaluate(job, folder / arm.name / f"seed-{seed}")
+
+
 def study(
     folder: Path,
     only: Sequence[str] = (),
@@ -122,13 +131,8 @@ def study(
     names = chosen_arms(folder, TRANSFER, [arm.name for arm in ARMS], only)
     for arm in (arm for arm in ARMS if arm.name in names):
         for seed in range(seeds if arm.repeated else 1):
-            model = folder / MODELS / f"{arm.name}-seed-{seed}"
-            scenes = {"suite": arm.suite, "only": arm.rows, "episodes": episodes, "blame": False}
-            job = Job.read(scenes | {"model": str(model)}, TRANSFER)
             tell(f"{arm.name}, seed {seed}: training and evaluating")
-            values = merged(arm.recipe(_Stages(folder / MODELS)), {"training": {"seed": seed}})
-            run_recipe(Recipe.read(values, arm.name), model, store=folder / MODELS / "shared")
-            evaluate(job, folder / arm.name / f"seed-{seed}")
+            run_trial(arm, seed, folder, episodes)
             result = Study(trials=list(_finished(folder)))
             for suffix, content in (
                 ("json", (result.model_dump_json(indent=1) + "\n").encode()),

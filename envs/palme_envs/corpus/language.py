@@ -18,8 +18,14 @@ def _the(solid: Solid, random: Random) -> str:
     return f"the {solid.colour} {random.choice((solid.shape, 'object'))}"
 
 
-def _listed(solids: Sequence[Solid]) -> str:
-    return f"{', '.join(f'the {solid.colour} object' for solid in solids) or 'nothing'}."
+def _listed(solids: Sequence[Solid], random: Random) -> str:
+    """In any of several styles, so that the next item does not always come after the same words."""
+    joint = choose(
+        "{, |, |, then | and | and also |, and next to name is |, and after that there is }", random
+    )
+    remark = choose("{|||| (<shape>)|, which is <shape>| and it is <shape>}", random)
+    items = (f"the {solid.colour} object{remark.replace('<shape>', _a(solid.shape))}" for solid in solids)
+    return f"{joint.join(items) or 'nothing'}."
 
 
 def _any(scene: StillLife, random: Random) -> tuple[list[Solid], int]:
@@ -52,26 +58,49 @@ def _shape(scene: StillLife, random: Random) -> Question:
 
 def _side(scene: StillLife, random: Random) -> Question:
     side = random.choice(("left", "right"))
-    return f"What stands farthest {side}?", _listed(scene.towers[0 if side == "left" else -1][::-1])
+    return f"What stands farthest {side}?", _listed(scene.towers[0 if side == "left" else -1][::-1], random)
 
 
 def _carried(scene: StillLife, random: Random) -> Question:
     tower, level = _any(scene, random)
     text = choose("What {is|lies} {on top of|above|on} <it>?", random)
-    return text.replace("<it>", _the(tower[level], random)), _listed(tower[:level:-1])
+    return text.replace("<it>", _the(tower[level], random)), _listed(tower[:level:-1], random)
 
 
 def _carrier(scene: StillLife, random: Random) -> Question:
     tower, level = _any(scene, random)
-    answer = _listed([tower[level - 1]]) if level else "the floor."
+    answer = _listed([tower[level - 1]], random) if level else "the floor."
     return f"What does {_the(tower[level], random)} rest on?", answer
+
+
+def _above(scene: StillLife, solid: Solid) -> list[Solid]:
+    return next(tower[: tower.index(solid) : -1] for tower in scene.towers if solid in tower)
+
+
+def _down_to(scene: StillLife, random: Random) -> Question:
+    solid = random.choice(scene.solids)
+    text = choose("{Name|List} the objects {from the top |}down to <it>{.| in its tower.}", random)
+    return text.replace("<it>", _the(solid, random)), _listed([*_above(scene, solid), solid], random)
 
 
 def _either(scene: StillLife, random: Random) -> Question:
     """About two solids at once."""
-    chosen = random.sample(scene.solids, 2)
-    above = (s for one in chosen for t in scene.towers if one in t for s in t[: t.index(one) : -1])
-    return f"What covers {' or '.join(_the(s, random) for s in chosen)}?", _listed(list(dict.fromkeys(above)))
+    chosen, backwards = random.sample(scene.solids, 2), random.random() < 0.5
+    above = list(dict.fromkeys(s for one in chosen[:: -1 if backwards else 1] for s in _above(scene, one)))
+    both = choose(" {and|or} ", random).join(_the(solid, random) for solid in chosen)
+    opening = "Backwards, " * backwards + random.choice(("name", "list"))
+    if random.random() < 0.3:
+        return f"{opening} what covers {both}.".capitalize(), _listed(above, random)
+    others = [solid for solid in above if solid not in chosen]
+    text = f"{opening} what else covers {both}, then those two."
+    return text.capitalize(), _listed([*others, *chosen], random)
+
+
+def _rests(scene: StillLife, random: Random) -> Question:
+    tower, level = _any(scene, random)
+    other = tower[level - 1] if level and random.random() < 0.6 else random.choice(scene.solids)
+    text = f"Is {_the(tower[level], random)} right on top of {_the(other, random)}?"
+    return text, YES if level and other == tower[level - 1] else NO
 
 
 _QUESTIONS: dict[Callable[[StillLife, Random], Question], float] = {
@@ -79,9 +108,11 @@ _QUESTIONS: dict[Callable[[StillLife, Random], Question], float] = {
     _presence: 1,
     _shape: 1,
     _side: 1,
-    _carried: 4,
-    _carrier: 2,
-    _either: 2,
+    _carried: 3,
+    _carrier: 1.5,
+    _down_to: 3,
+    _either: 5,
+    _rests: 1.5,
 }
 
 

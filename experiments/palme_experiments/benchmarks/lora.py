@@ -1,4 +1,4 @@
-"""The recipe `smolvlm` beside transformers with peft, on the same adapters and examples."""
+"""The recipe `smolvlm-tamp` beside transformers with peft, on the same adapters and examples."""
 
 import importlib
 import itertools
@@ -82,7 +82,7 @@ def _plain(processor: Any, frames: list[Image.Image]) -> dict[str, Any]:
 
 def measure() -> list[Row]:
     peers.require("torch", "transformers", "peft")
-    recipe = Recipe.read(recipe_values("smolvlm"), "smolvlm-tamp")
+    recipe = Recipe.read(recipe_values("smolvlm-tamp"), "smolvlm-tamp")
     with tempfile.TemporaryDirectory() as folder:
         _, batches, trainer = prepare(recipe, Path(folder))
         batch, numbers = batches(0), itertools.count(1)

@@ -9,9 +9,8 @@ from typing import Any
 from unittest import mock
 
 import jax
-import jax.numpy as jnp
 
-from palme_encoders.layers import product
+from palme_encoders.layers import on_cpu, product
 
 Row = dict[str, Any]
 PALME = (sys.executable, "-m", "palme_experiments")
@@ -59,7 +58,7 @@ def matrix_rate(dtype: str) -> float:
     multiply = jax.jit(product)
 
     def rate(size: int) -> float:
-        matrix = jnp.ones((size, size), dtype)
+        matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
         return 2 * size**3 / seconds(lambda: multiply(matrix, matrix)) / 1e9
 
-    return max(map(rate, (1024, 2048, 3072)))
+    return max(map(rate, (1024, 2048, 3072) if on_cpu() else (4096, 8192, 16384)))

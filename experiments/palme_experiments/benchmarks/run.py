@@ -17,8 +17,9 @@ from palme_experiments.benchmarks import (
     serving,
     simulators,
     training,
+    utilisation,
 )
-from palme_experiments.evaluation.pool import available_cores
+from palme_experiments.workers import available_cores
 
 BENCHMARKS = {
     "commands": commands.measure,
@@ -31,18 +32,18 @@ BENCHMARKS = {
     "evaluation": evaluation.measure,
     "serving": serving.measure,
 }
-_WITH_PEERS = {"pretrained": pretrained.measure, "lora": lora.measure}  # they download, so only by name
+# These download, or need an accelerator.
+_BY_NAME = {"pretrained": pretrained.measure, "lora": lora.measure, "utilisation": utilisation.measure}
 
 
 def run_benchmarks(name: str | None) -> dict[str, Any]:
-    known = BENCHMARKS | _WITH_PEERS
+    known = BENCHMARKS | _BY_NAME
     if name is not None and name not in known:
         raise InputError(f"Unknown benchmark {name!r}. Choose from: {', '.join(known)}.")
     rows = []
     for chosen in [name] if name else BENCHMARKS:
         print(f"Timing {chosen}...", file=sys.stderr, flush=True)
         rows += known[chosen]()
-    machine = (
-        f"{available_cores()} {platform.machine()} cores, JAX {jax.__version__} on {jax.default_backend()}."
-    )
+    device = jax.devices()[0].device_kind
+    machine = f"{available_cores()} {platform.machine()} cores, JAX {jax.__version__} on {device}."
     return {"machine": machine, "rows": rows}

@@ -20,12 +20,13 @@ from palme_encoders.files import write_atomically
 from palme_envs.seeds import scene_seeds
 from palme_experiments.evaluation.episode import EPISODES, chunk_file
 from palme_experiments.evaluation.job import RESULTS, Job, Results
-from palme_experiments.evaluation.pool import available_cores, call_worker, worker_pool
+from palme_experiments.evaluation.pool import call_worker
 from palme_experiments.evaluation.suites import ExecutedRow, FileRow, Suite, find_suite
 from palme_experiments.evaluation.summary import summarise
 from palme_experiments.evaluation.worker import CHUNK, Parts
 from palme_experiments.folders import claim, new_folder
 from palme_experiments.shares import ALONE, Share
+from palme_experiments.workers import available_cores, worker_pool
 from palme_policies.loading import default_policy, load_robot, resolve
 
 _PACKAGES = ("palme-jax", "jax", "flax", "pybullet", "numpy")

@@ -68,6 +68,7 @@ class Feed:
         weighted = {name: (source, source.config.weight) for name, source in sources.items()}
         shapes = {name: (s.config.shape.rows, s.config.shape.length) for name, s in sources.items()}
         batch, seed = self._recipe.batch, self._recipe.training.seed
+        distilled = [name for name, source in sources.items() if source.config.distilled]
         return Mixture(
-            weighted, self._model, batch.rows, batch.length, seed, shapes, self.features, placement
+            weighted, self._model, batch.rows, batch.length, seed, shapes, self.features, placement, distilled
         )

@@ -22,6 +22,7 @@ from palme_experiments.training.file_sources import (
 from palme_experiments.training.general_source import GeneralSourceConfig
 from palme_experiments.training.kitchen_source import KitchenSourceConfig
 from palme_experiments.training.osrt import OsrtRecipe
+from palme_experiments.training.own_source import OwnSourceConfig
 from palme_experiments.training.push.recipe import PushRecipe
 from palme_experiments.training.sources import BatchShape
 from palme_experiments.training.tamp_source import TampSourceConfig
@@ -36,6 +37,7 @@ AnySource = Annotated[
     | BoardSourceConfig
     | KitchenSourceConfig
     | GeneralSourceConfig
+    | OwnSourceConfig
     | TextSourceConfig
     | TableSourceConfig
     | CaptionSourceConfig

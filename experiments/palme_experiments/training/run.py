@@ -1,5 +1,6 @@
 """Runs a recipe in a folder."""
 
+import contextlib
 import functools
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from palme.trainer import Trainer
 from palme.training import CHECKPOINTS, train
 from palme_encoders.parts import learning
 from palme_experiments.folders import claim
+from palme_experiments.training.ahead import default_workers, made_ahead
 from palme_experiments.training.feed import Feed
 from palme_experiments.training.initial import initial_model, resumed_model
 from palme_experiments.training.osrt import train_osrt
@@ -34,6 +36,9 @@ def prepare(recipe: Recipe, folder: Path, store: Path | None = None) -> tuple[pa
         return palme.load(folder / FIRST_STAGE, recipe.training.product_dtype)
 
     model = resumed_model(recipe, folder) or initial_model(recipe, trained, folder)
+    distils = any(source.distilled for source in recipe.sources.values())
+    if distils and any("lora" not in path for path in learning(model.network, recipe.training.frozen)):
+        raise palme.InputError("With `own-answers` only adapters may learn. Put the other parts in `frozen`.")
     feed = Feed(recipe, model, store, _stored_features(recipe, model, store), placement)
     feed.fit_statistics(getattr(recipe.model, "encoders", ()))
     loss = functools.partial(answer_loss, tuple(recipe.sources))
@@ -49,8 +54,17 @@ def _stored_features(recipe: Recipe, model: palme.Model, store: Path) -> Feature
     }
 
 
-def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None, store: Path | None = None) -> None:
-    """Trains to step `until`, by default the recipe's last. The same call resumes."""
+def run_recipe(
+    recipe: AnyRecipe,
+    folder: Path,
+    until: int | None = None,
+    store: Path | None = None,
+    workers: int | None = None,
+) -> None:
+    """Trains to step `until`, by default the recipe's last. The same call resumes.
+
+    `workers` processes make the batches: by default none on a CPU, and else one for each spare core.
+    """
     progress = f"*/{CHECKPOINTS}/*" if isinstance(recipe, PushRecipe) else f"{CHECKPOINTS}/*"
     if jax.process_count() > 1 and not isinstance(recipe, Recipe):
         raise palme.InputError("A pushing policy and an OSRT train on one host.")
@@ -70,6 +84,11 @@ def run_recipe(recipe: AnyRecipe, folder: Path, until: int | None = None, store:
             publish = functools.partial(
                 palme.save, model, folder, recipe.training.stored_dtype, overwrite=True
             )
-            train(trainer, feed, folder, until, validate, publish)
+            workers = default_workers() if workers is None else workers
+            # A tower's features need the accelerator, and hosts agree on each batch's shape.
+            apart = workers and not feed.features and jax.process_count() == 1
+            ahead = made_ahead(recipe, model, store or folder, workers, until)
+            with ahead if apart else contextlib.nullcontext(feed) as batches:
+                train(trainer, batches, folder, until, validate, publish)
         else:
             train_osrt(recipe, folder, until)

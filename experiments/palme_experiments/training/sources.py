@@ -28,6 +28,7 @@ class SourceConfig(Settings):
     batch: BatchShape | None = None  # sources of another shape than the recipe's take turns with the rest
     validate_on: tuple[str, ...] = ()  # names of its validation sets; by default all
     judged_by: ClassVar[str] = "answers"  # or "tokens", where no answer is the only right one
+    distilled: ClassVar[bool] = False  # the target is the prediction without adapters, and not the answer
 
     @property
     def shape(self) -> BatchShape:
