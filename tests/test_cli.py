@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import av
@@ -25,6 +28,14 @@ def test_run_prints_one_json_object(cli):
     assert (result["success"], result["ending"], len(result["disturbances"])) == (True, "done", 1)
     result = cli.json("run", "tamp", "--goal", "juggle <img> [eod]")
     assert (result["success"], result["ending"], result["actions"]) == (None, "refused", 0)
+
+
+def test_a_second_run_compiles_nothing():
+    command = sys.executable, "-m", "palme_experiments", "run", "tamp", "--task", "p1"
+    subprocess.run(command, check=True, capture_output=True)
+    verbose = os.environ | {"JAX_DEBUG_LOG_MODULES": "jax._src.compiler"}
+    log = subprocess.run(command, check=True, capture_output=True, text=True, env=verbose).stderr.lower()
+    assert "compilation cache hit" in log and "compilation cache miss" not in log
 
 
 def test_ask(cli, small):

@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 import palme
+from palme_experiments.evaluation.statistics import mean_ratio_interval
 from palme_experiments.evaluation.suites import find_suite
 from palme_experiments.general.metrics import cider, normalised_answer, vqa_accuracy
+from palme_experiments.reporting.retention import Retention, retention_table
 
 SHARED = Path(__file__).parents[2] / "shared/data"
 
@@ -68,6 +71,30 @@ def test_text_tasks_are_judged_by_the_models_own_preferences(cli, small):
     Path("mine.jsonl").write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(map(json.dumps, lines)).encode())
     (row,) = cli.json("eval", "text", "--data", "mine.jsonl", "--out", "run")["rows"]
     assert (row["task"], row["successes"], row["episodes"]) == ("mine", 3, 5)
+
+
+def test_the_interval_of_what_is_kept_is_paired_and_agrees_with_scipy():
+    random = np.random.default_rng(0)
+    before = random.random(300)
+    assert mean_ratio_interval([before, before[:9]], [before / 2, before[:9]]) == pytest.approx((0.75, 0.75))
+    after = before * random.random(300)
+    reference = stats.bootstrap(
+        (before, after), lambda a, b: b.sum() / a.sum(), paired=True, method="percentile", rng=random
+    )
+    assert mean_ratio_interval([before], [after]) == pytest.approx(reference.confidence_interval, abs=0.005)
+
+
+def test_retention_is_the_ratio_of_two_models_scores(cli, small, toy):
+    palme.save(toy, "untrained")
+    context = " Q: how to grasp the red object A:"
+    likely = [small.generate([context], 2).text.strip()] * 4
+    Path("mine.jsonl").write_text("\n".join(json.dumps({"context": context, "continuation": c}) for c in likely))
+    command = "retention", "--model", "untrained", "--base", "small", "--out", "kept"
+    assert "at least one of --captions" in cli.error(*command)
+    cli.ok(*command, "--text", "mine.jsonl")
+    table = retention_table(Retention.model_validate_json(Path("kept/retention.json").read_bytes()))
+    assert table.header == ("Task", "small", "untrained", "Kept")
+    assert [row[-1] for row in table.rows] == ["0.0%", "0.0% [0.0, 0.0]"] and "(4/4)" in table.rows[0][1]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import shutil
@@ -11,8 +12,12 @@ from PIL import Image
 
 import palme
 import peer_models
+from palme.loss import answer_loss
+from palme_encoders.compiled import compiled
 from palme_encoders.encoder import Special
 from palme_experiments.benchmarks.parity import copy_weights, peer_inputs
+from palme_experiments.training.recipe import read_recipe
+from palme_experiments.training.run import prepare
 from peer_models import torch, transformers
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -181,6 +186,24 @@ def test_a_tower_with_lora_learns_from_pixels(pair, cli, tmp_path):
     assert all(name.startswith("encoders.image.") and ".lora." in name for name in stored)
     assert np.abs(stored["encoders.image.trunk.blocks.0.input.lora.up.kernel"]).max() > 0
     assert not (tmp_path / "run/features").exists()
+
+
+def test_on_its_own_answers_an_adapter_learns_the_divergence_from_its_base(pair, cli, tmp_path):
+    own = 'sources.own = { type = "own-answers", texts = 2, answers = 2, pictures = 2, weight = 1e6 }\n'
+    (tmp_path / "loose.toml").write_text(recipe(pair[0], own + "lora.decoder = 2"))
+    assert "only adapters may learn" in cli.error("train", "loose.toml", "--out", "run")
+    (tmp_path / "own.toml").write_text(recipe(pair[0], own + 'lora.decoder = 2\ntraining.frozen = ["encoders"]'))
+    model, feed, _ = prepare(read_recipe("own.toml"), tmp_path / "run")
+    batch, random = feed(0), np.random.default_rng(0)
+    forward = compiled(model.network)
+    before = torch.tensor(np.array(forward(batch.inputs))).log_softmax(-1)
+    for name, variable in model.variables().items():
+        if ".lora." in name:
+            variable[...] += random.normal(0, 0.3, variable.shape)
+    after = torch.tensor(np.array(forward(batch.inputs))).log_softmax(-1)
+    divergences = torch.kl_div(after, before, reduction=0, log_target=True).sum(-1)[:, :-1].numpy()
+    total, _ = compiled(model.network, functools.partial(answer_loss, ()))(batch, None)["loss"]
+    assert float(total) == pytest.approx(divergences[batch.scored[:, 1:]].sum(), rel=1e-3) and total > 1
 
 
 def test_ask_and_shots_use_the_chat_template(pair, cli):

@@ -10,7 +10,7 @@ import pytest
 import palme
 from palme import storage
 from palme_experiments.training.recipe import bundled_recipes, earlier_stages, read_recipe
-from palme_experiments.training.run import prepare
+from palme_experiments.training.run import prepare, run_recipe
 from palme_policies.push.network import load_network
 
 RECIPE = """
@@ -49,7 +49,7 @@ def contents(folder):
 
 def test_the_same_command_resumes_and_nothing_else_touches_the_run(cli):
     Path("r.toml").write_text(RECIPE)
-    cli.ok("train", "r.toml", "--out", "whole")
+    run_recipe(read_recipe("r.toml"), Path("whole"), workers=1)  # as on an accelerator
     cli.ok("train", "r.toml", "--out", "parts", "--steps", 3)
     # The scenes are now on disk, so the rest must run without pybullet.
     script = (

@@ -2,12 +2,14 @@ import asyncio
 import contextlib
 import http.client
 import os
+import re
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import gymnasium
@@ -96,6 +98,16 @@ def follows(ask, steps):
         reply = ask(request)
         np.testing.assert_array_equal(reply["actions"], action[None], strict=True)
     return reply
+
+
+def test_the_manuals_example_through_a_stand_in_for_the_client(url, episodes, monkeypatch):
+    (request, action), *_ = episodes[0]
+    (example,) = re.findall("```python\n(.*?)```", (Path(__file__).parents[1] / "docs/serving.md").read_text(), re.S)
+    with connected(url) as ask:
+        stand_in = SimpleNamespace(WebsocketClientPolicy=lambda host, port: SimpleNamespace(infer=ask))
+        monkeypatch.setitem(sys.modules, "openpi_client.websocket_client_policy", stand_in)
+        exec(example, names := {"frame": request["observation/image"], "xy": request["observation/state"]})
+    assert names["action"].shape == action.shape and names["reply"]["skill"].startswith("push")
 
 
 def test_arrays_are_written_as_openpi_writes_them():

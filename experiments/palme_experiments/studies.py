@@ -1,4 +1,4 @@
-"""What `palme compare` and `palme transfer` share: a folder with a subfolder for each arm."""
+"""What `palme compare`, `transfer` and `retention` share: a folder with a subfolder for each arm."""
 
 from collections.abc import Sequence
 from pathlib import Path

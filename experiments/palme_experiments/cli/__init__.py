@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Any] = {
     "examples": learning.examples,
     "compare": measuring.compare,
     "transfer": measuring.transfer,
+    "retention": measuring.retention,
     "views": measuring.views,
     "ask": acting.ask,
     "serve": acting.serve,

@@ -156,6 +156,31 @@ def transfer(out: Path, arms: tuple[str, ...] = (), seeds: int = 3, episodes: in
     print(f"Tables and plot: {out / TRANSFER}.md, {out / TRANSFER}.png")
 
 
+def retention(
+    model: str,
+    base: str,
+    out: Path,
+    captions: tuple[str, ...] = (),
+    vqa: tuple[str, ...] = (),
+    text: tuple[str, ...] = (),
+) -> None:
+    """Measure the share of its base's general abilities that a fine-tuned model keeps.
+
+    Args:
+        model: A bundled model, a folder or a Hugging Face id.
+        base: The model that it started from.
+        out: A new folder, or one that holds this measurement: the same command resumes.
+        captions: Files or folders, as for `eval captions --data`.
+        vqa: The same for `eval vqa`.
+        text: The same for `eval text`.
+    """
+    from palme_experiments.general.retention import retention
+    from palme_experiments.reporting.retention import retention_table
+    from palme_experiments.reporting.terminal import print_table
+
+    print_table(retention_table(retention(model, base, {"captions": captions, "vqa": vqa, "text": text}, out)))
+
+
 def views(
     picture: Path | None = None, osrt: str = "osrt", scenes: int = 200, seed: int = 0, json: bool = False
 ) -> None:
@@ -196,7 +221,8 @@ def bench(name: str | None = None, /, json: bool = False) -> None:
 
     Args:
         name: commands, decoding, encoders, simulators, language-table, readers, training, evaluation or
-            serving, and by default all of them. Or pretrained or lora, which download models.
+            serving, and by default all of them. Or pretrained or lora, which download models, or
+            utilisation, which needs an accelerator.
         json: Print one JSON object.
     """
     from palme_experiments.benchmarks.run import run_benchmarks

@@ -1,9 +1,12 @@
 """Intervals and the paired test."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import stats
 
 SIGNIFICANCE = 0.05
+_RESAMPLES = 4000
 
 
 def wilson(successes: int, episodes: int) -> tuple[float, float]:
@@ -16,6 +19,20 @@ def mean_interval(scores: np.ndarray, most: float) -> tuple[float, float]:
     """Student's 95% interval for the mean of scores that lie between 0 and `most`."""
     margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores) if len(scores) > 1 else most
     return max(0.0, float(scores.mean() - margin)), min(most, float(scores.mean() + margin))
+
+
+def mean_ratio_interval(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> tuple[float, float]:
+    """The 95% paired bootstrap interval for the mean of several tasks' ratios, from each item's score."""
+    random = np.random.default_rng(0)
+
+    def ratio(old: np.ndarray, new: np.ndarray) -> float:
+        while not (total := old[drawn := random.integers(len(old), size=len(old))].sum()):
+            pass  # such a draw has no ratio
+        return new[drawn].sum() / total
+
+    means = [np.mean(list(map(ratio, before, after, strict=True))) for _ in range(_RESAMPLES)]
+    low, high = np.quantile(means, (SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2))
+    return float(low), float(high)
 
 
 def f1(true_positives: int, mistakes: int) -> float:

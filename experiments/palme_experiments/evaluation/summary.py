@@ -15,6 +15,17 @@ from palme_experiments.evaluation.suites import FileRow, Row, StillRow
 from palme_experiments.general.metrics import cider, vqa_accuracy
 
 
+def item_scores(folder: Path, suite: str, name: str, row: Row) -> np.ndarray:
+    """In the order of their seeds. Where a row counts successes, each is 0 or 1."""
+    if not isinstance(row, FileRow) or suite == "text":
+        return np.array([episode.success for episode in read_episodes(folder, name)], float)
+    answers = {episode.seed: episode.decisions[0].reply for episode in read_episodes(folder, name)}
+    given, references = list(answers.values()), [row.items[number].references for number in answers]
+    if suite == "captions":
+        return cider(given, references)
+    return np.array(list(map(vqa_accuracy, given, references)))
+
+
 def summarise(folder: Path, suite: str, name: str, row: Row, count: int) -> RowResult:
     outcomes = Counter(
         (episode.success, episode.cause, episode.blame) for episode in read_episodes(folder, name)
@@ -24,12 +35,8 @@ def summarise(folder: Path, suite: str, name: str, row: Row, count: int) -> RowR
             f"{folder / EPISODES / name} holds {outcomes.total()} episodes, not {count}; it is damaged."
         )
     if isinstance(row, FileRow) and suite != "text":
-        answers = {episode.seed: episode.decisions[0].reply for episode in read_episodes(folder, name)}
-        given, references = list(answers.values()), [row.items[number].references for number in answers]
-        if suite == "captions":
-            metric, scores, most = "cider", cider(given, references), 10
-        else:
-            metric, scores, most = "accuracy", np.array(list(map(vqa_accuracy, given, references))), 1
+        metric, most = ("cider", 10) if suite == "captions" else ("accuracy", 1)
+        scores = item_scores(folder, suite, name, row)
         ci95 = mean_interval(scores, most)
         return RowResult.model_validate(
             {"task": name, "successes": None, "episodes": count, "ci95": ci95, metric: float(scores.mean())}
