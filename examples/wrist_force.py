@@ -40,7 +40,7 @@ class ForceConfig(palme.EncoderConfig):
     type: Literal["force"] = "force"
     hidden: int = 64
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "ForceEncoder":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> ForceEncoder:
         return ForceEncoder(self.hidden, output_width, rngs)
 
 

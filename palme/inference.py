@@ -122,7 +122,7 @@ class Inference:
     ) -> tuple[Array, np.ndarray, Cache]:
         """The decoder's output, which of its tokens count, and a cache with room for `more`."""
         room = self._room(start, rows)
-        if start and not all(map(operator.is_, start.weights, self._weights())):
+        if start and not all(map(operator.is_, start.weights, self._weights(), strict=True)):
             start.cache, start.weights = self._run(None, [start.row])[2], self._weights()
         length = min(room, self._padded(max(map(len, rows))))
         rows = [with_features(row, self._features) for row in rows]

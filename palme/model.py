@@ -40,11 +40,11 @@ class Model:
             )
 
     @classmethod
-    def create(cls, config: ModelConfig, tokenizer: AnyTokenizer, seed: int = 0) -> "Model":
+    def create(cls, config: ModelConfig, tokenizer: AnyTokenizer, seed: int = 0) -> Model:
         """A model that is untrained, but for the parts that have a published base."""
         return cls._from(config, tokenizer, seed, {}, "float32")
 
-    def with_encoders(self, encoders: Mapping[str, EncoderConfig], seed: int = 0) -> "Model":
+    def with_encoders(self, encoders: Mapping[str, EncoderConfig], seed: int = 0) -> Model:
         """A copy with further encoders. They are untrained, but for a tower's trunk."""
         if taken := encoders.keys() & self.config.encoders.keys():
             raise InputError(f"The model already has the encoder(s) {', '.join(sorted(taken))}.")
@@ -54,7 +54,7 @@ class Model:
         model.from_base.update(self.from_base)
         return model
 
-    def with_lora(self, ranks: Mapping[str, int], seed: int = 0) -> "Model":
+    def with_lora(self, ranks: Mapping[str, int], seed: int = 0) -> Model:
         """A copy in which each named part has adapters of that rank. Only they learn there."""
         new = {part: rank for part, rank in ranks.items() if self.config.lora.get(part) != rank}
         config = ModelConfig.read(dict(self.config) | {"lora": self.config.lora | new}, "with_lora")

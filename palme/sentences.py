@@ -71,7 +71,7 @@ class Row:
         self.segments += [segment] * len(tokens)
         self.scored += [scored] * len(tokens)
 
-    def extend(self, other: "Row", segment: int = PREFIX) -> None:
+    def extend(self, other: Row, segment: int = PREFIX) -> None:
         self.observations += [
             item._replace(places={index: len(self) + place for index, place in item.places.items()})
             for item in other.observations

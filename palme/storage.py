@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,9 +19,6 @@ from palme_encoders.settings import Settings
 
 FORMAT_VERSION = 1
 CONFIG, TOKENIZER, WEIGHTS = "config.json", "tokenizer.model", "model.safetensors"
-
-Config = TypeVar("Config", bound=Settings)
-Module = TypeVar("Module", bound=nnx.Module)
 
 
 def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
@@ -75,7 +72,7 @@ def find(
     return folder
 
 
-def read(
+def read[Config: Settings, Module: nnx.Module](
     folder: Path, config_type: type[Config], build: Callable[[Config, nnx.Rngs], Module]
 ) -> tuple[Config, Tokenizer, Module]:
     tokenizer = read_tokenizer(folder / TOKENIZER)
@@ -83,7 +80,7 @@ def read(
     return config, tokenizer, module
 
 
-def read_module(
+def read_module[Config: Settings, Module: nnx.Module](
     folder: Path,
     config_type: type[Config],
     build: Callable[[Config, nnx.Rngs], Module],
@@ -126,7 +123,7 @@ def read_tokenizer(path: Path) -> Tokenizer:
         raise InputError(f"{path} is damaged: it is not a SentencePiece model.") from None
 
 
-def read_config(path: Path, config_type: type[Config]) -> Config:
+def read_config[Config: Settings](path: Path, config_type: type[Config]) -> Config:
     try:
         values = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -2,16 +2,13 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 import sentencepiece
 
 from palme_encoders.errors import InputError
+lazy from palme.published.tokenizer import PublishedTokenizer
 
-if TYPE_CHECKING:
-    from palme.published.tokenizer import PublishedTokenizer
-
-AnyTokenizer: TypeAlias = "Tokenizer | PublishedTokenizer"
+type AnyTokenizer = Tokenizer | PublishedTokenizer
 END = "[eod]"
 SENTINELS = tuple(f"<extra_{j}>" for j in range(32))
 # Reserved for entity referrals and span corruption. No text encodes to any of these.
@@ -43,7 +40,7 @@ class Tokenizer:
         return Tokenizer, (self.serialized,)
 
     @classmethod
-    def train(cls, texts: Iterable[str], size: int, phrases: Sequence[str] = ()) -> "Tokenizer":
+    def train(cls, texts: Iterable[str], size: int, phrases: Sequence[str] = ()) -> Tokenizer:
         """At most `size` pieces; fewer where the texts hold fewer. Each of `phrases` becomes one piece."""
         model = io.BytesIO()
         try:

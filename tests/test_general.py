@@ -88,7 +88,9 @@ def test_retention_is_the_ratio_of_two_models_scores(cli, small, toy):
     palme.save(toy, "untrained")
     context = " Q: how to grasp the red object A:"
     likely = [small.generate([context], 2).text.strip()] * 4
-    Path("mine.jsonl").write_text("\n".join(json.dumps({"context": context, "continuation": c}) for c in likely))
+    Path("mine.jsonl").write_text(
+        "\n".join(json.dumps({"context": context, "continuation": c}) for c in likely)
+    )
     command = "retention", "--model", "untrained", "--base", "small", "--out", "kept"
     assert "at least one of --captions" in cli.error(*command)
     cli.ok(*command, "--text", "mine.jsonl")

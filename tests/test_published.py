@@ -192,7 +192,9 @@ def test_on_its_own_answers_an_adapter_learns_the_divergence_from_its_base(pair,
     own = 'sources.own = { type = "own-answers", texts = 2, answers = 2, pictures = 2, weight = 1e6 }\n'
     (tmp_path / "loose.toml").write_text(recipe(pair[0], own + "lora.decoder = 2"))
     assert "only adapters may learn" in cli.error("train", "loose.toml", "--out", "run")
-    (tmp_path / "own.toml").write_text(recipe(pair[0], own + 'lora.decoder = 2\ntraining.frozen = ["encoders"]'))
+    (tmp_path / "own.toml").write_text(
+        recipe(pair[0], own + 'lora.decoder = 2\ntraining.frozen = ["encoders"]')
+    )
     model, feed, _ = prepare(read_recipe("own.toml"), tmp_path / "run")
     batch, random = feed(0), np.random.default_rng(0)
     forward = compiled(model.network)

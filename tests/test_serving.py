@@ -102,7 +102,9 @@ def follows(ask, steps):
 
 def test_the_manuals_example_through_a_stand_in_for_the_client(url, episodes, monkeypatch):
     (request, action), *_ = episodes[0]
-    (example,) = re.findall("```python\n(.*?)```", (Path(__file__).parents[1] / "docs/serving.md").read_text(), re.S)
+    (example,) = re.findall(
+        "```python\n(.*?)```", (Path(__file__).parents[1] / "docs/serving.md").read_text(), re.S
+    )
     with connected(url) as ask:
         stand_in = SimpleNamespace(WebsocketClientPolicy=lambda host, port: SimpleNamespace(infer=ask))
         monkeypatch.setitem(sys.modules, "openpi_client.websocket_client_policy", stand_in)

@@ -98,7 +98,7 @@ def test_questions_are_balanced_and_true():
         below = lower.z < upper.z and lower.distance(upper) < 0.03
         assert q3.expected.startswith("Yes") == below == (seed % 2 == 0)
         on = supports_by_height(scene_of(q4))
-        for skill in map(Skill, ("grasp", "place", "grasp"), named[2]):
+        for skill in map(Skill, ("grasp", "place", "grasp"), named[2], strict=False):
             on = on and successors(on).get(skill)
         assert q4.expected.startswith("Yes") == bool(on) == (seed % 2 == 0)
 

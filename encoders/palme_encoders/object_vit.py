@@ -44,7 +44,7 @@ class ObjectViTConfig(EncoderConfig):
     )
     referrals: bool = False
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "ObjectViT":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> ObjectViT:
         return ObjectViT(self, output_width, rngs)
 
 

@@ -39,7 +39,7 @@ class ObjectsConfig(EncoderConfig):
     hidden: PositiveInt = 128
     rounds: PositiveInt = 2
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "ObjectEncoder":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> ObjectEncoder:
         return ObjectEncoder(self, output_width, rngs)
 
 

@@ -1,7 +1,7 @@
 """Parts of a module by name, such as `decoder` or `encoders.image.projector`, and which of them learn."""
 
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 from flax import nnx
 
@@ -9,7 +9,6 @@ from palme_encoders.errors import InputError
 from palme_encoders.layers import Dense, LowRank
 
 Path = tuple[Any, ...]
-Module = TypeVar("Module", bound=nnx.Module)
 
 
 def _within(path: Path, part: str) -> bool:
@@ -29,7 +28,7 @@ def add_lora(module: nnx.Module, part: str, rank: int, rngs: nnx.Rngs) -> None:
     min(inside, key=lambda item: len(item[0]))[1].adapted = True  # type: ignore[attr-defined]
 
 
-def without_lora(module: Module) -> Module:
+def without_lora[Module: nnx.Module](module: Module) -> Module:
     """A copy that shares the other weights."""
     plain = nnx.clone(module)
     for _, layer in list(nnx.iter_modules(plain)):

@@ -45,7 +45,7 @@ class StateConfig(EncoderConfig):
             raise ValueError("reach is in object sizes, so it needs object_size")
         return self
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "StateEncoder":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> StateEncoder:
         return StateEncoder(self, output_width, rngs)
 
 

@@ -51,7 +51,7 @@ class TowerConfig(EncoderConfig):
             raise ValueError(f"merge must divide this tower's {self.grid} patches a side")
         return self
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "Tower":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> Tower:
         return Tower(self, output_width, rngs)
 
 

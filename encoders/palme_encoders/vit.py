@@ -45,7 +45,7 @@ class _GridConfig(EncoderConfig):
 class ViTConfig(_GridConfig):
     type: Literal["vit"] = "vit"
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "ViT":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> ViT:
         return ViT(self, AttentionPool, output_width, rngs)
 
 
@@ -53,7 +53,7 @@ class TokenLearnerConfig(_GridConfig):
     type: Literal["token-learner"] = "token-learner"
     pooled_tokens: PositiveInt = 16
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "ViT":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> ViT:
         return ViT(self, TokenLearner, output_width, rngs)
 
 

@@ -50,7 +50,7 @@ class Picture(NamedTuple):
             masks[self.bodies == body] = number
         return masks
 
-    def over(self, background: "Picture") -> "Picture":
+    def over(self, background: Picture) -> Picture:
         """Both in one picture, in which only this one's bodies are named."""
         in_front = (self.bodies >= 0) & (self.depth < background.depth)
         return Picture(

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from flax import nnx
+lazy from matplotlib import colormaps
+lazy from matplotlib.figure import Figure
 
 import palme
 from palme import storage
@@ -21,6 +23,7 @@ from palme_envs.tamp.scene import draw_scene
 from palme_envs.tamp.views import degrees_between, draw_camera, rig
 from palme_experiments.evaluation.statistics import adjusted_rand_index
 from palme_experiments.folders import new_folder
+lazy from palme_envs.tamp.stage import shared_stage
 
 FEWEST_DEGREES = 30  # between a new view and every given one
 _RAYS_A_CALL = 1024
@@ -57,8 +60,6 @@ class _Renderer(nnx.Module):
 
 
 def new_views(osrt: Osrt, seeds: Sequence[int], cubes: tuple[int, int], alike: bool) -> Iterator[NewView]:
-    from palme_envs.tamp.stage import shared_stage
-
     render = compiled(_Renderer(osrt))
     for seed in seeds:
         random, degrees = Random(seed), 0.0
@@ -91,9 +92,6 @@ def score(
 
 
 def draw(views: Sequence[NewView], path: Path) -> None:
-    from matplotlib import colormaps
-    from matplotlib.figure import Figure
-
     palette = np.vstack([(1, 1, 1), colormaps["tab20"](np.r_[0:20:2, 1:20:2])[:, :3]])
     figure = Figure((14, 1.75 * len(views)), layout="constrained")
     for view, axes in zip(views, figure.subplots(len(views), 7, squeeze=False), strict=True):

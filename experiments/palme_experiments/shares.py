@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from palme_encoders.errors import InputError
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Share:
         if not 0 <= self.host < self.hosts:
             raise InputError(f"--host counts from 0 and is below --hosts; got {self.host} and {self.hosts}.")
 
-    def in_turn(self, items: Sequence[Item]) -> list[Item]:
+    def in_turn[Item](self, items: Sequence[Item]) -> list[Item]:
         """Its own, then the others' from their ends. So no host waits for one that is slow or dead."""
         turns = [list(items[(self.host + n) % self.hosts :: self.hosts]) for n in range(self.hosts)]
         return turns[0] + [item for others in turns[1:] for item in reversed(others)]

@@ -70,7 +70,9 @@ def tower_config(files: Files, merge: int = 1, aligned: bool = False) -> TowerCo
         fields = fields.table("vision_config")
     siglip = kind not in ("vit", "dinov2")
     sizes = (1152, 16, 32) if kind == PAIR else (768, 12, 14 if kind == "dinov2" else 16)
-    width, heads, patch = map(fields.get, ("hidden_size", "num_attention_heads", "patch_size"), sizes)
+    width, heads, patch = map(
+        fields.get, ("hidden_size", "num_attention_heads", "patch_size"), sizes, strict=True
+    )
     fields.only(num_channels=3, qkv_bias=True)
     activation = fields.one_of("hidden_act", ("gelu_pytorch_tanh" if siglip else "gelu", *_ACTIVATIONS))
     hidden = fields.get("intermediate_size", 3072)

@@ -48,7 +48,7 @@ class Fields:
         for name, value in supported.items():
             self.one_of(name, (value,))
 
-    def table(self, name: str) -> "Fields":
+    def table(self, name: str) -> Fields:
         if not isinstance(values := self.get(name, {}), Mapping):
             raise InputError(f"{self._origin}: {name} = {values!r} is not supported.")
         return Fields(values, f"{self._origin}, {name}")

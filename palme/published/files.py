@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import safetensors
+lazy import huggingface_hub as hub
+lazy from huggingface_hub import errors
 
 from palme_encoders.errors import InputError
 from palme_encoders.tower import Base
@@ -27,7 +29,7 @@ class Files:
         self.name, self._folder, self._commit = name, folder, commit
 
     @classmethod
-    def find(cls, name: str | Path) -> "Files":
+    def find(cls, name: str | Path) -> Files:
         if is_hub_id(name):
             repository, _, revision = str(name).partition("@")
             # Every other file then comes from the commit that this one did.
@@ -38,7 +40,7 @@ class Files:
         return cls(str(folder), folder, None)
 
     @classmethod
-    def of(cls, base: Base) -> "Files":
+    def of(cls, base: Base) -> Files:
         if not Path(base.name).is_absolute():
             return cls(base.name, None, base.revision)
         if not Path(base.name).is_dir():
@@ -100,15 +102,12 @@ def _open(path: Path) -> Any:
 
 def _download(repository: str, revision: str | None, file: str) -> Path | None:
     """From the Hub's own cache, which needs no network once it holds a commit's file or knows it absent."""
-    import huggingface_hub as hub
-    from huggingface_hub import errors
-
     is_commit = re.fullmatch("[0-9a-f]{40}", revision or "")
     if is_commit and (cached := hub.try_to_load_from_cache(repository, file, revision=revision)):
         return Path(cached) if isinstance(cached, str) else None
     try:
         return Path(hub.hf_hub_download(repository, file, revision=revision))
-    except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled):
+    except errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled:
         raise InputError(
             f"{repository} must be downloaded once ({file}), and the Hugging Face Hub is out of reach "
             "or refuses it. Check the name and the connection, and unset HF_HUB_OFFLINE."

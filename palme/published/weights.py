@@ -120,7 +120,7 @@ def base_weights(
                 parts = [_resampled(parts[0].reshape(-1, parts[0].shape[-1]), shape[0])]
             try:
                 arranged = _arranged(parts, name.endswith("kernel"))
-            except (ValueError, TypeError):  # the parts do not fit side by side
+            except ValueError, TypeError:  # the parts do not fit side by side
                 arranged = np.zeros(())
             if arranged.shape != shape:
                 found = ", ".join(f"{n} has shape {p.shape}" for n, p in zip(names[name], parts, strict=True))

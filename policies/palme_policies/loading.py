@@ -11,6 +11,11 @@ from palme_encoders.errors import InputError
 from palme_envs.robots import ROBOTS, Robot
 from palme_policies.interfaces import Planner, Policy
 from palme_policies.planners import NoopPlanner, NoPlanner, OraclePlanner, RandomPlanner
+lazy import palme  # JAX takes a second to import, and the other planners do without it
+lazy from palme_policies.model_planner import ModelPlanner
+lazy from palme_policies.push.policy import BlindPushPolicy, PushPolicy
+lazy from palme_policies.saycan import SayCan
+lazy from palme_policies.senses import Senses
 
 PLANNERS = ("model", "blind", "oracle", "saycan", "random", "noop", "none")
 
@@ -64,11 +69,6 @@ def load_planner(name: str, robot: Robot, model: str | Path = "small", rows: int
         )
     if name == "random":
         return RandomPlanner(robot.grammar)
-    import palme  # JAX takes a second to import, and the other planners do without it
-    from palme_policies.model_planner import ModelPlanner
-    from palme_policies.saycan import SayCan
-    from palme_policies.senses import Senses
-
     loaded = palme.load(model)
     if name == "saycan":
         if robot.feasible is None:
@@ -96,7 +96,5 @@ def policy_maker(name: str, robot: Robot) -> Callable[[], Policy]:
     as_policy = robot.pusher_policy
     if as_policy is None or (":" in name and not Path(name).is_dir()):
         return lambda: _plug_in(name, "policy", ("scripted",), ("inputs", "start", "act"))
-    from palme_policies.push.policy import BlindPushPolicy, PushPolicy
-
     pusher = BlindPushPolicy.load() if name == "blind" else PushPolicy.load(name)
     return lambda: as_policy(copy.copy(pusher))

@@ -37,10 +37,10 @@ class Form:
     """`Given <observation>. So far: <skills>. Q: <text> A: <answer>`"""
 
     @staticmethod
-    def of(model: Model | None) -> "Form":
+    def of(model: Model | None) -> Form:
         return ChatForm(model) if model and model.tokenizer.chats else Form()
 
-    def stepwise(self) -> "Form":
+    def stepwise(self) -> Form:
         """The form in which a plan is asked for one step at a time."""
         return DialogueForm()
 

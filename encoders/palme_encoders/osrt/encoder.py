@@ -11,6 +11,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 from pydantic import PositiveInt
+lazy from scipy.optimize import linear_sum_assignment  # slow to import
 
 from palme_encoders.compiled import compiled_frozen
 from palme_encoders.encoder import Encoded, Encoder, EncoderConfig, frozen_copy
@@ -45,7 +46,7 @@ class SlotsConfig(EncoderConfig):
     relations: bool = False  # slots see each other
     referrals: bool = False
 
-    def build(self, output_width: int, rngs: nnx.Rngs) -> "SlotEncoder":
+    def build(self, output_width: int, rngs: nnx.Rngs) -> SlotEncoder:
         return (MatchedSlotEncoder if self.referrals else SlotEncoder)(self, output_width, rngs)
 
 
@@ -111,8 +112,6 @@ class MatchedSlotEncoder(SlotEncoder):
     inputs = ("views", "cameras", "view_masks")
 
     def _ordered(self, rows: np.ndarray, attention: np.ndarray, samples: Samples, views: Views) -> np.ndarray:
-        from scipy.optimize import linear_sum_assignment  # slow to import
-
         if views.masks is None:
             raise InputError("This model numbers its slots by instance masks: give Views its `masks`.")
         masks = read_masks(views.masks, samples.images.shape[:3], len(rows))

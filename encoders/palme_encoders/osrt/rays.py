@@ -59,7 +59,7 @@ def sample(images: np.ndarray, cameras: np.ndarray, tokens: int, phase: float = 
     span = np.arange(WINDOW) - WINDOW // 2
     rows, columns = ((pixels[..., axis, None] + span).clip(0, images.shape[axis + 1] - 1) for axis in (0, 1))
     windows = images[np.arange(len(images))[:, None, None, None], rows[..., None], columns[..., None, :]]
-    rays = Rays(*map(np.stack, zip(*map(rays_through, cameras, pixels), strict=True)))
+    rays = Rays(*map(np.stack, zip(*map(rays_through, cameras, pixels, strict=True), strict=True)))
     return Samples(
         images, cameras.astype(np.float32), backgrounds, pixels, windows.reshape(*pixels.shape[:2], -1), rays
     )

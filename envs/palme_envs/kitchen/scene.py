@@ -84,10 +84,10 @@ class Scene:
         )
         return next(free, None)
 
-    def with_thing(self, name: str, at: Placement) -> "Scene":
+    def with_thing(self, name: str, at: Placement) -> Scene:
         return replace(self, things={**self.things, name: at}, held=None if self.held == name else self.held)
 
-    def swapped(self, name: str, other: str) -> "Scene":
+    def swapped(self, name: str, other: str) -> Scene:
         """`other` is where `name` was, which is gone."""
         things = dict(self.things)
         x, y, z, yaw = things.pop(name)
@@ -95,15 +95,15 @@ class Scene:
         scene = replace(self, things=things)
         return scene.holding(other) if self.held in (name, other) else scene
 
-    def holding(self, name: str) -> "Scene":
+    def holding(self, name: str) -> Scene:
         x, y, z, yaw = HOME.tolist()
         return replace(self.with_thing(name, self.base.world(x, y, z - grip_height(name), yaw)), held=name)
 
-    def with_base(self, base: Pose) -> "Scene":
+    def with_base(self, base: Pose) -> Scene:
         moved = replace(self, base=base)
         return moved.holding(self.held) if self.held else moved
 
-    def with_drawer(self, opening: float) -> "Scene":
+    def with_drawer(self, opening: float) -> Scene:
         """Its contents go along."""
         station, things = PLACES[DRAWER].station, dict(self.things)
         for name in self.at(DRAWER):
@@ -118,7 +118,7 @@ class Scene:
         return np.array([*rows, (x, y, 0, yaw, 1, 0), (self.drawer, 0, 0, 0, 1, 0)], np.float32)
 
     @classmethod
-    def from_state(cls, state: np.ndarray) -> "Scene":
+    def from_state(cls, state: np.ndarray) -> Scene:
         *rows, base, drawer = state.tolist()
         present = {name: row for name, row in zip(THINGS, rows, strict=True) if row[4]}
         held = next((name for name, row in present.items() if row[5]), None)

@@ -39,7 +39,7 @@ class Goal(NamedTuple):
         return np.array([TASKS.index(self.task), *blocks, _WHERES.index(self.where), self.slightly], np.int64)
 
     @classmethod
-    def decode(cls, code: np.ndarray) -> "Goal":
+    def decode(cls, code: np.ndarray) -> Goal:
         task, *blocks, where, slightly = code.tolist()
         block, other = (None if index == board.KINDS else index for index in blocks)
         return cls(TASKS[task], block, other, _WHERES[where], bool(slightly))

@@ -30,7 +30,7 @@ class Sprite(NamedTuple):
     rgb: np.ndarray
     depth: np.ndarray
 
-    def tinted(self, colour: Iterable[float]) -> "Sprite":
+    def tinted(self, colour: Iterable[float]) -> Sprite:
         return self._replace(rgb=(self.rgb * np.array(colour, np.float32)).clip(0, 255).astype(np.uint8))
 
 

@@ -22,7 +22,7 @@ class Layout:
     def names(self) -> list[str]:
         return [name for pile in self.piles for name in pile] + ([self.held] if self.held else [])
 
-    def renamed(self, names: Mapping[str, str]) -> "Layout":
+    def renamed(self, names: Mapping[str, str]) -> Layout:
         piles = tuple(tuple(names[name] for name in pile) for pile in self.piles)
         return Layout(piles, self.held and names[self.held])
 

@@ -52,16 +52,16 @@ class Cube(NamedTuple):
     def top(self) -> float:
         return self.z + self.size / 2
 
-    def distance(self, other: "Cube") -> float:
+    def distance(self, other: Cube) -> float:
         return math.hypot(self.x - other.x, self.y - other.y)
 
-    def on_table(self, x: float, y: float) -> "Cube":
+    def on_table(self, x: float, y: float) -> Cube:
         return self._replace(x=x, y=y, z=self.size / 2)
 
-    def on(self, below: "Cube", dx: float = 0.0, dy: float = 0.0) -> "Cube":
+    def on(self, below: Cube, dx: float = 0.0, dy: float = 0.0) -> Cube:
         return self._replace(x=below.x + dx, y=below.y + dy, z=below.top + self.size / 2)
 
-    def overlap_in_view(self, other: "Cube") -> float:
+    def overlap_in_view(self, other: Cube) -> float:
         """Roughly how many metres of one hide the other from the camera; negative for a gap."""
         right, up, depth = CAMERA.project(self.x, self.y, self.z)
         other_right, other_up, _ = CAMERA.project(other.x, other.y, other.z)
@@ -104,7 +104,7 @@ class Scene:
     def resting(self, besides: str | None = None) -> list[Cube]:
         return [cube for cube in self.cubes if cube.name not in (self.held, besides)]
 
-    def with_cube(self, moved: Cube, held: str | None = None) -> "Scene":
+    def with_cube(self, moved: Cube, held: str | None = None) -> Scene:
         return Scene(tuple(moved if cube.name == moved.name else cube for cube in self.cubes), held)
 
     @cached_property
@@ -127,7 +127,7 @@ class Scene:
         return state
 
     @classmethod
-    def from_state(cls, state: np.ndarray) -> "Scene":
+    def from_state(cls, state: np.ndarray) -> Scene:
         rows = state[state[:, 4] > 0]
         names = _names(_NAMES[i] for i in np.abs(rows[:, None, 5:8] - _PALETTE).sum(-1).argmin(-1))
         held = next((name for name, flag in zip(names, rows[:, 8], strict=True) if flag), None)

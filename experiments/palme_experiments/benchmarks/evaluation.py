@@ -25,7 +25,7 @@ def _evaluate(episodes: int, workers: int) -> tuple[float, float]:
                 )
                 status = process.wait(0.2)
                 break
-            except (psutil.TimeoutExpired, psutil.NoSuchProcess):
+            except psutil.TimeoutExpired, psutil.NoSuchProcess:
                 continue
         if status:
             raise subprocess.CalledProcessError(status, command)

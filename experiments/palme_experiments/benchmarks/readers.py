@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import av
 from PIL import Image
 from pydantic import TypeAdapter
 
@@ -57,8 +58,6 @@ def _source(kind: str, path: Path, model: palme.Model, store: Path) -> Any:
 
 
 def _lerobot(folder: Path, episodes: int, model: palme.Model) -> Row:
-    import av
-
     job = Job(suite="language-table", only=("sort",), planner="oracle", policy="scripted", episodes=episodes)
     collection.collect(job.model_copy(update={"split": "train"}), folder)
     source, video = _source("lerobot", folder, model, folder.parent), next(folder.rglob("*.mp4"))

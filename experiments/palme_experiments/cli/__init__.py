@@ -1,4 +1,4 @@
-"""The `palme` command. Each subcommand imports what it needs, so that --help needs no JAX."""
+"""The `palme` command. The subcommands import lazily, so that --help needs no JAX."""
 
 import os
 from collections.abc import Sequence

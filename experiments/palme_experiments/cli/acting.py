@@ -6,11 +6,22 @@ import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
+lazy import asyncio
 
 import tyro
 
 from palme_encoders.errors import InputError
 from palme_experiments.cli.shared import tell
+lazy import palme
+lazy from palme_experiments.asking import sentence_for
+lazy from palme_experiments.demo import demo as show_demo
+lazy from palme_experiments.episodes import run_episode, typed_goal
+lazy from palme_experiments.video import check_video_path, write_video
+lazy from palme_policies import Agent
+lazy from palme_policies.answering import answer
+lazy from palme_policies.loading import load_robot
+lazy from palme_policies.serving.server import Door, listening
+lazy from palme_policies.serving.service import Service
 
 
 def demo(model: str = "small") -> None:
@@ -19,9 +30,7 @@ def demo(model: str = "small") -> None:
     Args:
         model: A bundled model, a folder or a Hugging Face id.
     """
-    from palme_experiments.demo import demo
-
-    demo(model)
+    show_demo(model)
 
 
 def run(
@@ -60,11 +69,6 @@ def run(
         video: An .mp4 file to write.
         json: Print one JSON object.
     """
-    from palme_experiments.episodes import run_episode, typed_goal
-    from palme_experiments.video import check_video_path, write_video
-    from palme_policies import Agent
-    from palme_policies.loading import load_robot
-
     in_own_words = goal is not None or interactive
     if task is not None and in_own_words:
         raise InputError("Give --task, or your own goals with --goal or --interactive, not both.")
@@ -130,10 +134,6 @@ def ask(
         one_tile: For a model that cuts a photograph into tiles: read it as one, which is many times faster.
         json: Print one JSON object.
     """
-    import palme
-    from palme_experiments.asking import sentence_for
-    from palme_policies.answering import answer
-
     if not text.strip():
         raise InputError("The question is empty.")
     loaded, images = palme.load(model), [path for paths in image for path in paths]
@@ -177,11 +177,6 @@ def serve(
         retries: As for run.
         max_connections: Further clients are turned away.
     """
-    import asyncio
-
-    from palme_policies.serving.server import Door, listening
-    from palme_policies.serving.service import Service
-
     door = Door(host, port, api_key or os.environ.get("PALME_API_KEY"), max_connections)
     service = Service(env, model, planner, policy, retries)
 

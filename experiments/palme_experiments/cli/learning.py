@@ -8,6 +8,12 @@ from typing import Any
 
 from palme_encoders.errors import InputError
 from palme_experiments.cli.shared import share_of
+lazy from palme.hosts import join
+lazy from palme_experiments import collection
+lazy from palme_experiments.evaluation.job import Job
+lazy from palme_experiments.training import rehearsal
+lazy from palme_experiments.training.recipe import Recipe, read_recipe
+lazy from palme_experiments.training.run import run_recipe
 
 
 def collect(
@@ -41,9 +47,6 @@ def collect(
         hosts: Machines that run this command with the same --out.
         host: Which of them this is, from 0.
     """
-    from palme_experiments import collection
-    from palme_experiments.evaluation.job import Job
-
     parts = {"planner": planner, "model": model, "policy": policy or "scripted" * (planner == "oracle")}
     scenes = {"suite": env, "only": (collection.row_of(env, task),), "episodes": episodes, "seed": seed}
     job = Job.read(parts | scenes | {"split": "train", "disturb": disturb, "blame": False}, "collect")
@@ -53,8 +56,6 @@ def collect(
 
 
 def _model_recipe(name: str) -> Any:
-    from palme_experiments.training.recipe import Recipe, read_recipe
-
     if not isinstance(recipe := read_recipe(name), Recipe):
         raise InputError(f"{name} trains no language model, and has no sources.")
     return recipe
@@ -84,22 +85,14 @@ def train(
         coordinator: For several hosts, address:port of host 0.
     """
     if dry_run:
-        from palme_experiments.training.rehearsal import describe
-        from palme_experiments.training.rehearsal import dry_run as rehearse
-
-        print(describe(rehearse(_model_recipe(recipe))))
+        print(rehearsal.describe(rehearsal.dry_run(_model_recipe(recipe))))
         return
     if out is None:
         raise InputError("Give --out, the folder for the run.")
     if steps is not None and steps < 1:
         raise InputError(f"--steps must be at least 1, not {steps}.")
     if share_of(host, hosts, out).hosts > 1:
-        from palme.hosts import join
-
         join(coordinator or "", hosts, host)
-    from palme_experiments.training.recipe import read_recipe
-    from palme_experiments.training.run import run_recipe
-
     run_recipe(read_recipe(recipe, seed), out, steps)
     print(f"Model: {out}")
 
@@ -116,8 +109,6 @@ def examples(
         pictures: A new folder for the images, as the encoders get them.
         json: Print one JSON object.
     """
-    from palme_experiments.training import rehearsal
-
     if count < 1 or step < 0:
         raise InputError("--count must be at least 1, and --step not negative.")
     if pictures and any(pictures.glob("*")):

@@ -8,6 +8,22 @@ from typing import Literal
 
 from palme_encoders.errors import InputError
 from palme_experiments.cli.shared import share_of, tell
+lazy from palme_experiments import comparison, novel_views
+lazy from palme_experiments.benchmarks.run import run_benchmarks
+lazy from palme_experiments.evaluation import evaluate as evaluation
+lazy from palme_experiments.evaluation.episode import read_episodes
+lazy from palme_experiments.evaluation.job import Job
+lazy from palme_experiments.evaluation.replay import replay as replayed
+lazy from palme_experiments.folders import new_folder
+lazy from palme_experiments.general.retention import measure_retention
+lazy from palme_experiments.reporting.comparison import comparison_tables
+lazy from palme_experiments.reporting.report import write_report
+lazy from palme_experiments.reporting.retention import retention_table
+lazy from palme_experiments.reporting.tables import benchmark_table, failure_table, success_table, views_table
+lazy from palme_experiments.reporting.terminal import print_table
+lazy from palme_experiments.reporting.transfer import study_tables
+lazy from palme_experiments.transfer import TRANSFER, study
+lazy from palme_experiments.video import check_video_path, write_video
 
 
 def evaluate(
@@ -60,12 +76,6 @@ def evaluate(
         out: The folder for records; the same command resumes in it. By default a new one under ./runs.
         json: Print one JSON object.
     """
-    from palme_experiments.evaluation import evaluate as evaluation
-    from palme_experiments.evaluation.job import Job
-    from palme_experiments.folders import new_folder
-    from palme_experiments.reporting.tables import failure_table, success_table
-    from palme_experiments.reporting.terminal import print_table
-
     parts = {"suite": suite, "planner": planner, "policy": policy or "", "model": model, "shots": shots}
     scenes = {
         "episodes": episodes,
@@ -104,10 +114,6 @@ def replay(folder: Path, /, row: str, seed: int, video: Path | None = None) -> N
         seed: The episode's seed, as its record and the report show it.
         video: An .mp4 file to write.
     """
-    from palme_experiments.evaluation.episode import read_episodes
-    from palme_experiments.evaluation.replay import replay
-    from palme_experiments.video import check_video_path, write_video
-
     episode = next((episode for episode in read_episodes(folder, row) if episode.seed == seed), None)
     if episode is None:
         raise InputError(f"{folder} has no episode with seed {seed} in a row named {row!r}.")
@@ -115,7 +121,7 @@ def replay(folder: Path, /, row: str, seed: int, video: Path | None = None) -> N
         check_video_path(video)
         write_video([episode], video)
     else:
-        list(replay(episode))
+        list(replayed(episode))
     print(f"Replayed {len(episode.actions)} actions exactly: {episode.cause or 'success'}.")
 
 
@@ -127,10 +133,6 @@ def compare(out: Path, arms: tuple[str, ...] = (), episodes: int | None = None) 
         arms: Only these, such as state, osrt-1-percent or saycan.
         episodes: For each row; by default 500.
     """
-    from palme_experiments import comparison
-    from palme_experiments.reporting.comparison import comparison_tables
-    from palme_experiments.reporting.terminal import print_table
-
     for table in comparison_tables(comparison.compare(out, arms, episodes, tell)):
         print_table(table)
     print(f"Tables: {out / comparison.COMPARISON}.md")
@@ -145,10 +147,6 @@ def transfer(out: Path, arms: tuple[str, ...] = (), seeds: int = 3, episodes: in
         seeds: Training seeds for each of the paper's five arms. The others have one.
         episodes: For each row; by default the suite's own number.
     """
-    from palme_experiments.reporting.terminal import print_table
-    from palme_experiments.reporting.transfer import study_tables
-    from palme_experiments.transfer import TRANSFER, study
-
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
     for table in study_tables(study(out, arms, seeds, episodes, tell)):
@@ -174,11 +172,8 @@ def retention(
         vqa: The same for `eval vqa`.
         text: The same for `eval text`.
     """
-    from palme_experiments.general.retention import retention
-    from palme_experiments.reporting.retention import retention_table
-    from palme_experiments.reporting.terminal import print_table
-
-    print_table(retention_table(retention(model, base, {"captions": captions, "vqa": vqa, "text": text}, out)))
+    data = {"captions": captions, "vqa": vqa, "text": text}
+    print_table(retention_table(measure_retention(model, base, data, out)))
 
 
 def views(
@@ -193,10 +188,6 @@ def views(
         seed: Each seed has scenes of its own.
         json: Print one JSON object.
     """
-    from palme_experiments import novel_views
-    from palme_experiments.reporting.tables import views_table
-    from palme_experiments.reporting.terminal import print_table
-
     results = novel_views.report(osrt, scenes, seed, picture, tell)
     if json:
         print(json_module.dumps(results))
@@ -210,8 +201,6 @@ def report(folders: list[Path], /) -> None:
     Args:
         folders: What eval and train wrote, or folders above those.
     """
-    from palme_experiments.reporting.report import write_report
-
     for path in write_report(folders):
         print(path)
 
@@ -225,10 +214,6 @@ def bench(name: str | None = None, /, json: bool = False) -> None:
             utilisation, which needs an accelerator.
         json: Print one JSON object.
     """
-    from palme_experiments.benchmarks.run import run_benchmarks
-    from palme_experiments.reporting.tables import benchmark_table
-    from palme_experiments.reporting.terminal import print_table
-
     results = run_benchmarks(name)
     if json:
         print(json_module.dumps(results))

@@ -13,7 +13,7 @@ import ijson
 import pydantic
 
 from palme_encoders.errors import InputError
-from palme_experiments.data.parsing import Parsed, Text, listed, validated
+from palme_experiments.data.parsing import Text, listed, validated
 
 _CAPTION, _BRIEFLY = (
     "Write a caption of one short sentence for this image.",
@@ -64,7 +64,7 @@ def _values(file: Path, prefix: str) -> Iterator[Any]:
             raise InputError(f"{file} is not JSON in UTF-8: {' '.join(str(error).split())[:160]}") from None
 
 
-def _entries(file: Path, name: str, kind: type[Parsed]) -> Iterator[Parsed]:
+def _entries[Parsed: pydantic.BaseModel](file: Path, name: str, kind: type[Parsed]) -> Iterator[Parsed]:
     count = 0
     for count, values in enumerate(_values(file, f"{name}.item"), 1):
         yield validated(kind, values, f"{file}, entry {count} of {name}")

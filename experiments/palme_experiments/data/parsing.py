@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pydantic
 
@@ -11,10 +11,9 @@ from palme_encoders.errors import InputError
 
 LONGEST_LINE = 1 << 20  # characters
 Text = Annotated[str, pydantic.StringConstraints(pattern=r"\S")]
-Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 
 
-def validated(kind: type[Parsed], values: Any, origin: object) -> Parsed:
+def validated[Parsed: pydantic.BaseModel](kind: type[Parsed], values: Any, origin: object) -> Parsed:
     try:
         return kind.model_validate(values)
     except pydantic.ValidationError as error:

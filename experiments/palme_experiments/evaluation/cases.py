@@ -18,5 +18,5 @@ class Case:
     fault: Callable[[Decision], str | None]  # None for a right reply
 
     @classmethod
-    def with_one_answer(cls, observe: Observer, text: str, answer: str) -> "Case":
+    def with_one_answer(cls, observe: Observer, text: str, answer: str) -> Case:
         return cls(observe, text, answer, lambda reply: None if reply.answer == answer else "wrong answer")

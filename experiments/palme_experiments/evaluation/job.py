@@ -85,7 +85,7 @@ class Results(Job):
         return ", ".join(parts)
 
     @classmethod
-    def from_file(cls, path: Path) -> "Results":
+    def from_file(cls, path: Path) -> Results:
         try:
             return cls.model_validate_json(path.read_bytes())
         except pydantic.ValidationError as error:

@@ -15,7 +15,7 @@ from palme_policies import Agent, Query
 from palme_policies.interfaces import ServerLost
 
 MAX_ACTIONS = 5000  # ends an episode whose policy never finishes its skill
-Rollout = Generator[Query, Plan, None]
+Rollout = Generator[Query, Plan]
 
 
 def make_environment(robot: Robot, options: Mapping[str, Any], frames: bool = False) -> gymnasium.Env:

@@ -23,7 +23,7 @@ def item_scores(folder: Path, suite: str, name: str, row: Row) -> np.ndarray:
     given, references = list(answers.values()), [row.items[number].references for number in answers]
     if suite == "captions":
         return cider(given, references)
-    return np.array(list(map(vqa_accuracy, given, references)))
+    return np.array(list(map(vqa_accuracy, given, references, strict=True)))
 
 
 def summarise(folder: Path, suite: str, name: str, row: Row, count: int) -> RowResult:

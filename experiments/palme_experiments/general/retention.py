@@ -18,7 +18,7 @@ from palme_experiments.studies import chosen_arms
 RETENTION = "retention"
 
 
-def retention(model: str, base: str, data: Mapping[str, tuple[str, ...]], folder: Path) -> Retention:
+def measure_retention(model: str, base: str, data: Mapping[str, tuple[str, ...]], folder: Path) -> Retention:
     """`data` has the files of each suite. The same call resumes."""
     suites = {name: find_suite(name, files) for name, files in data.items() if files}
     if not suites:

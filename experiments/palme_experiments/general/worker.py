@@ -32,7 +32,7 @@ class GeneralWorker:
     def run(self, name: str, numbers: Sequence[int]) -> bytes:
         items = [self._rows[name].items[number] for number in numbers]  # type: ignore[union-attr]
         if self._job.suite == "text":
-            return to_lines(list(map(self._choose, numbers, items)))
+            return to_lines(list(map(self._choose, numbers, items, strict=True)))
         return to_lines(self._answer(numbers, items))
 
     def _answer(self, numbers: Sequence[int], items: Sequence[Picture]) -> list[Episode]:

@@ -21,7 +21,7 @@ def _series(path: Path) -> dict[str, list[tuple[int, float]]]:
             record = json.loads(line)
             for name in record:
                 series[name].append((record["step"], record[name]))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{path}, line {number}, is not a record of metrics.") from None
     return series
 

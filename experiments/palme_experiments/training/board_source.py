@@ -44,7 +44,7 @@ class BoardSourceConfig(SourceConfig):
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
         return known_tasks(tasks, (*TASKS, "failure"))
 
-    def build(self, folder: Path, model: Model) -> "BoardSource":
+    def build(self, folder: Path, model: Model) -> BoardSource:
         return BoardSource(self, Form.of(model))
 
 
@@ -113,7 +113,7 @@ class BoardSource(Source):
         history = [print_command(request.last_command)] if request.last_command else []
         return as_typed(text, history, GRAMMAR.print(request.reply), random)
 
-    def validation_sets(self) -> dict[str, "BoardSource"]:
+    def validation_sets(self) -> dict[str, BoardSource]:
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
         return {
             task: BoardSource(

@@ -22,6 +22,7 @@ from palme_policies.interfaces import canonical
 from palme_policies.loading import load_robot
 from palme_policies.prompts import Exchange, Form, told
 from palme_policies.senses import Senses
+lazy from palme_experiments.data.lerobot import LeRobotDataset  # pyarrow is slow to import
 
 _WHICH_TASK = "What is the robot doing?"
 
@@ -37,7 +38,7 @@ class _RecordsConfig(FilesConfig):
     def form(self, model: Model) -> Form:
         return Form.of(model)
 
-    def build(self, folder: Path, model: Model) -> "RecordSource":
+    def build(self, folder: Path, model: Model) -> RecordSource:
         def longest(record: Record) -> int:
             return max(_tokens(model, asked) for asked in record.asked)
 
@@ -118,8 +119,6 @@ class LeRobotSourceConfig(_RecordsConfig):
         return Form.of(model).stepwise() if self.robot and load_robot(self.robot).stepwise else Form.of(model)
 
     def records(self) -> Iterator[Record]:
-        from palme_experiments.data.lerobot import LeRobotDataset  # pyarrow is slow to import
-
         dataset = LeRobotDataset(Path(self.path))
         for frames in dataset.episodes(self.cameras or dataset.cameras[:1]):
             steps = [frame.subtask for frame in frames if frame.begins and frame.subtask]
@@ -184,5 +183,5 @@ class RecordSource(Source):
             for wording in _wordings(one.question)
         ]
 
-    def validation_sets(self) -> dict[str, "RecordSource"]:
+    def validation_sets(self) -> dict[str, RecordSource]:
         return {"held-out": replace(self, numbers=self.held_out)} if self.held_out else {}

@@ -15,6 +15,7 @@ from palme.sentences import Row
 from palme_envs.corpus import language
 from palme_experiments.training.sources import Source, SourceConfig, as_typed
 from palme_policies.senses import Senses
+lazy from palme_envs.corpus.studio import shared_studio
 
 _Task = Literal["captions", "questions", "text"]
 
@@ -25,7 +26,7 @@ class GeneralSourceConfig(SourceConfig):
         default={"captions": 3, "questions": 6, "text": 1}, min_length=1
     )
 
-    def build(self, folder: Path, model: Model) -> "GeneralSource":
+    def build(self, folder: Path, model: Model) -> GeneralSource:
         return GeneralSource(self, model, Senses(model))
 
 
@@ -44,8 +45,6 @@ class GeneralSource(Source):
             while len(tokens) < length:
                 tokens += [*tokenizer.encode(language.document(random), True), tokenizer.end]
             return text_row(tokens, "causal", length, tokenizer, random)
-        from palme_envs.corpus.studio import shared_studio
-
         scene, picture = shared_studio().photograph(random)
         asked = itertools.chain(
             [language.caption(scene, random)] * (task == "captions"),
@@ -57,7 +56,7 @@ class GeneralSource(Source):
             [self.senses.picture(picture)], itertools.islice(exchanges, 1 if alone else None)
         )
 
-    def validation_sets(self) -> dict[str, "GeneralSource"]:
+    def validation_sets(self) -> dict[str, GeneralSource]:
         return {
             task: replace(
                 self, config=self.config.model_copy(update={"tasks": {task: 1}}), split="validation"

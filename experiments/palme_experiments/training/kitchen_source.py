@@ -21,6 +21,7 @@ from palme_envs.seeds import SEEDS_PER_BLOCK, scene_seeds
 from palme_experiments.training.sources import Source, SourceConfig, as_typed, known_tasks
 from palme_policies.prompts import Exchange, told
 from palme_policies.senses import Senses
+lazy from palme_envs.kitchen.stage import shared_stage
 
 TASKS = (*practice.LESSONS, *questions.QUESTIONS)
 _ROWS_AN_EPISODE = 2  # of `multi`, whose goals take longer to draw than a frame does
@@ -43,7 +44,7 @@ class KitchenSourceConfig(SourceConfig):
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
         return known_tasks(tasks, TASKS)
 
-    def build(self, folder: Path, model: Model) -> "KitchenSource":
+    def build(self, folder: Path, model: Model) -> KitchenSource:
         return KitchenSource(self, Senses(model))
 
 
@@ -116,11 +117,9 @@ class KitchenSource(Source):
     def _seen(self, scene: Scene) -> list[object]:
         if self.config.observe == "nothing":
             return []
-        from palme_envs.kitchen.stage import shared_stage
-
         return [self.senses.picture(shared_stage().frame(scene))]
 
-    def validation_sets(self) -> dict[str, "KitchenSource"]:
+    def validation_sets(self) -> dict[str, KitchenSource]:
         tasks = [] if self.config.observe == "nothing" else list(self.config.tasks)
         return {
             task: replace(

@@ -25,6 +25,7 @@ from palme_envs.tamp.practice import draw_moment
 from palme_envs.tamp.problems import cube_range
 from palme_envs.tamp.views import draw_camera, rig
 from palme_experiments import novel_views
+lazy from palme_envs.tamp.stage import shared_stage
 
 _TARGETS = 2  # views to render for each scene
 _POOL, _STEPS = 128, 32  # the same scenes serve this many steps, since drawing them costs more than a step
@@ -56,8 +57,6 @@ def _scene(
     seed: int, cubes: tuple[int, int], alike: float, tokens: int
 ) -> tuple[Samples, np.ndarray, np.ndarray, np.ndarray]:
     """The given views, then the targets' images, cameras and salient pixels."""
-    from palme_envs.tamp.stage import shared_stage
-
     random = Random(f"views {seed}")
     scene = draw_moment(seed, cubes, random.random() < alike)
     cameras = [*rig(random.uniform(-45, 45)), *(draw_camera(random) for _ in range(_TARGETS))]
@@ -75,7 +74,7 @@ def _lesson(recipe: OsrtRecipe, seed: int, random: np.random.Generator) -> Lesso
     pixels = salient[:, random.integers(salient.shape[1], size=count)]
     spread = np.resize([0, _NEAR_PIXELS] * 3 + [_NEAR_PIXELS, 10 * _NEAR_PIXELS], count)[:, None]
     pixels = (pixels + np.rint(spread * random.normal(size=pixels.shape)).astype(int)) % images.shape[1:3]
-    rays = Rays(*map(np.concatenate, zip(*map(rays_through, cameras, pixels), strict=True)))
+    rays = Rays(*map(np.concatenate, zip(*map(rays_through, cameras, pixels, strict=True), strict=True)))
     colours = images[np.arange(_TARGETS)[:, None], pixels[..., 0], pixels[..., 1]]
     return Lesson(given, rays, colours.reshape(-1, 3))
 

@@ -49,7 +49,7 @@ class OwnSourceConfig(SourceConfig):
     judged_by: ClassVar = "tokens"
     distilled: ClassVar = True
 
-    def build(self, folder: Path, model: Model) -> "OwnSource":
+    def build(self, folder: Path, model: Model) -> OwnSource:
         if not (model.config.base and model.config.lora):
             raise InputError("`own-answers` needs a published base, and `lora`.")
         answers = self.answers if self.pictures and towers(model.network) else 0
@@ -116,5 +116,5 @@ class OwnSource(Source):
             tokens += tokenizer.encode(f"\n{random.choice(texts)}")
         return text_row(tokens, "causal", length, tokenizer, random)
 
-    def validation_sets(self) -> dict[str, "OwnSource"]:
+    def validation_sets(self) -> dict[str, OwnSource]:
         return {"text": replace(self, exchanges=[], held_out=True)}

@@ -12,13 +12,12 @@ from palme_encoders.files import write_atomically
 from palme_envs.seeds import scene_seeds
 from palme_envs.tamp.practice import draw_moment
 from palme_envs.tamp.scene import Scene
+lazy from palme_envs.tamp.stage import shared_stage
 
 SHARD_SIZE = 512
 
 
 def _sense(scene: Scene, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
-    from palme_envs.tamp.stage import shared_stage
-
     sensed = shared_stage().sense(scene, keys) | {"state": scene.to_state()}
     if missing := set(keys) - sensed.keys():
         raise InputError(f"An encoder reads {', '.join(sorted(missing))}, which TAMP's scenes do not have.")

@@ -54,7 +54,7 @@ class TampSourceConfig(SourceConfig):
 
     _valid_cubes = field_validator("cubes")(cube_range)
 
-    def build(self, folder: Path, model: Model) -> "TampSource":
+    def build(self, folder: Path, model: Model) -> TampSource:
         return TampSource(self, folder / "scenes", Senses(model))
 
 
@@ -183,7 +183,7 @@ class TampSource(Source):
         config = self.config.model_copy(update={"tasks": {task: 1.0}})
         return itertools.islice(draw_exchanges(scene, config, Random(number), self.wordings, referrals), 1)
 
-    def validation_sets(self) -> dict[str, "TampSource"]:
+    def validation_sets(self) -> dict[str, TampSource]:
         """Each task on validation scenes, and each kind of request in the validation wordings too."""
 
         def only(task: str, wordings: str) -> TampSource:

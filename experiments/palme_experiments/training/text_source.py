@@ -32,7 +32,7 @@ class TextSourceConfig(FilesConfig):
     objectives: dict[Objective, PositiveFloat] = Field(default={"causal": 1.0}, min_length=1)
     judged_by: ClassVar = "tokens"
 
-    def build(self, folder: Path, model: Model) -> "TextSource":
+    def build(self, folder: Path, model: Model) -> TextSource:
         if self.shape.length < _SHORTEST_ROW:
             raise InputError(f"Text needs rows of at least {_SHORTEST_ROW} tokens. Raise `length`.")
         files, tokenizer = self.files(".txt", ".md", ".jsonl"), model.tokenizer
@@ -84,7 +84,7 @@ class TextSource(Source):
     def hardest(self, seed: int) -> list[Row]:
         return [self._row(0, objective, Random(seed)) for objective in self.config.objectives]
 
-    def validation_sets(self) -> dict[str, "TextSource"]:
+    def validation_sets(self) -> dict[str, TextSource]:
         return {
             name: replace(
                 self, config=self.config.model_copy(update={"objectives": {name: 1}}), rows=self.held_out

@@ -34,7 +34,7 @@ class PushPolicy:
         self.reset()
 
     @classmethod
-    def load(cls, name: str | Path = "push") -> "PushPolicy":
+    def load(cls, name: str | Path = "push") -> PushPolicy:
         """The bundled policy, or a folder that `palme train push` wrote."""
         _, tokenizer, network = load_network(name)
         return cls(network, tokenizer)

@@ -2,7 +2,7 @@
 
 import functools
 from random import Random
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,7 @@ from jaxtyping import Array
 from palme.loss import Sums
 from palme_encoders.detector import Detector
 from palme_policies.push.network import to_pixels
-
-if TYPE_CHECKING:
-    from palme_experiments.training.push.frames import Studio
+lazy from palme_experiments.training.push.frames import Studio
 
 _SCENES, _STEPS = 256, 64  # the same scenes, coloured anew, serve this many steps: drawing costs the most
 _MATCH = 0.6  # cells between a proposal and the block that it counts as
@@ -30,9 +28,7 @@ class Frames(NamedTuple):
 
 
 @functools.cache
-def _studio(size: tuple[int, int]) -> "Studio":
-    from palme_experiments.training.push.frames import Studio
-
+def _studio(size: tuple[int, int]) -> Studio:
     return Studio(size, _SCENES)
 
 
