@@ -42,14 +42,11 @@ if python -c "import language_table" 2>/dev/null; then
 fi
 
 measure kitchen-small kitchen --skip-blame
-measure kitchen-reworded-small kitchen-reworded --skip-blame
 measure kitchen-disturbed-small kitchen --disturb --skip-blame
 measure kitchen-disturbed-no-retry kitchen --disturb --retries 0 --skip-blame
-for planner in blind saycan oracle noop; do
+measure kitchen-disturbed-saycan kitchen --planner saycan --disturb --skip-blame
+for planner in blind oracle; do
     measure "kitchen-$planner" kitchen --planner "$planner" --skip-blame
-done
-for planner in saycan oracle; do
-    measure "kitchen-disturbed-$planner" kitchen --planner "$planner" --disturb --skip-blame
 done
 palme train kitchen-siglip --out "$folder/siglip"
 measure kitchen-siglip kitchen --model "$folder/siglip" --rows failure
@@ -59,6 +56,10 @@ measure tamp-smolvlm tamp --model smolvlm --rows p1 p2 --episodes 200
 measure free-smolvlm tamp-free --model smolvlm
 measure tamp-smolvlm-base tamp --model $base --rows p1 p2 --episodes 48
 measure tamp-smolvlm-shots tamp --model $base --rows p1 p2 --episodes 48 --shots 4
+for decoder in smollm2 random; do
+    palme train "tamp-state-$decoder" --out "$folder/state-$decoder"
+    measure "tamp-state-$decoder" tamp --model "$folder/state-$decoder" --rows p1 p2 --episodes 200
+done
 
 export PYTHONPATH=tests  # the random floor and the planted faults
 measure table-random language-table --planner plug_ins:RandomCommands --policy scripted --skip-blame

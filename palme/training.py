@@ -76,7 +76,7 @@ def train(
         bar = progress.add_task("training", total=until, completed=start)
         for step, sums in steps(trainer, batches, start, until):
             saving = step % config.save_every == 0 or step == until
-            if not np.isfinite(sums["loss"][0]) or (saving and not _finite(trainer.state)):
+            if not np.isfinite(float(sums["loss"][0])) or (saving and not _finite(trainer.state)):
                 raise TrainingError(
                     f"The loss or the weights stopped being finite at step {step}, and nothing after step "
                     f"{checkpoints.latest_step() or 0} was saved. Lower the learning rate, or check the data."

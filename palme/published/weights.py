@@ -151,7 +151,7 @@ def _bits(array: np.ndarray) -> np.ndarray:
 def _is_finite(array: np.ndarray) -> bool:
     if array.dtype != jnp.bfloat16:
         return bool(np.isfinite(array.sum(dtype=np.float64)))
-    return array.view(np.int16).max() < _INFINITY and _bits(array).max() < 0x8000 + _INFINITY
+    return bool(array.view(np.int16).max() < _INFINITY and _bits(array).max() < 0x8000 + _INFINITY)
 
 
 def _resampled(positions: np.ndarray, count: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+lazy from scipy import stats  # slow to import
 
 SIGNIFICANCE = 0.05
 _RESAMPLES = 4000

@@ -36,6 +36,7 @@ def measure_retention(model: str, base: str, data: Mapping[str, tuple[str, ...]]
         ]
         if useless := [row.task for run in results["before"] for row in run.rows if not row.measure[1]]:
             raise InputError(f"The base scores 0 on {useless[0]}, so there is no share of it to keep.")
-    result = Retention(**results, ci95=mean_ratio_interval(scores["before"], scores["after"]))
+    ci95 = mean_ratio_interval(scores["before"], scores["after"])
+    result = Retention(before=results["before"], after=results["after"], ci95=ci95)
     write_atomically(folder / f"{RETENTION}.json", (result.model_dump_json(indent=1) + "\n").encode())
     return result

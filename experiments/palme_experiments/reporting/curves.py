@@ -5,8 +5,8 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from matplotlib import colormaps
-from matplotlib.figure import Figure
+lazy from matplotlib import colormaps
+lazy from matplotlib.figure import Figure
 
 from palme_encoders.errors import InputError
 
