@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from palme.decoder import Decoder, DecoderConfig
+from palme.memory import keep_freed_memory
 from palme.network import Network
 from palme_encoders.attention import Geometry
 from palme_encoders.compiled import compiled
@@ -33,6 +34,7 @@ class Cache(NamedTuple):
 
 class Passes:
     def __init__(self, network: Network) -> None:
+        keep_freed_memory()
         decoder = network.decoder
         self.config = decoder.config
         self.embed, self.words = compiled(network, Network.embed), compiled(decoder, Decoder.words)

@@ -12,6 +12,7 @@ from jaxtyping import Array
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from palme.loss import Sums
+from palme.memory import keep_freed_memory
 from palme.optimizers import OptimizerConfig
 from palme.precision import fastest_dtype
 from palme.sharding import MeshConfig, Placement, placement_for
@@ -59,6 +60,7 @@ class Trainer:
         self, module: nnx.Module, loss: Loss, config: TrainingConfig, placement: Placement | None = None
     ) -> None:
         """`placement` is by default on `config.mesh`."""
+        keep_freed_memory()
         self.module, self.config, self._loss = module, config, loss
         self._seed = np.uint32(config.seed % 2**32)  # an argument, so that seeds share the compiled step
         self.placement = placement or placement_for(config.mesh)

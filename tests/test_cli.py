@@ -33,7 +33,7 @@ def test_run_prints_one_json_object(cli):
 def test_a_second_run_compiles_nothing():
     command = sys.executable, "-m", "palme_experiments", "run", "tamp", "--task", "p1"
     subprocess.run(command, check=True, capture_output=True)
-    verbose = os.environ | {"JAX_DEBUG_LOG_MODULES": "jax._src.compiler"}
+    verbose = os.environ | {"JAX_LOG_COMPILES": "1", "JAX_EXPLAIN_CACHE_MISSES": "1"}
     log = subprocess.run(command, check=True, capture_output=True, text=True, env=verbose).stderr.lower()
     assert "compilation cache hit" in log and "compilation cache miss" not in log
 

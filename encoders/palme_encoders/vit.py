@@ -13,11 +13,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from palme_encoders.convolution import Convolution, ConvolutionConfig
 from palme_encoders.encoder import Encoded, Encoder, EncoderConfig
 from palme_encoders.images import IMAGE_TYPES, read_image
-from palme_encoders.layers import Dense, LayerNorm, waves
+from palme_encoders.layers import Dense, LayerNorm, on_cpu, waves
 from palme_encoders.pooling import AttentionPool, TokenLearner
 from palme_encoders.transformer import Block, Style
 
 WAVES = np.pi * np.array([0.5, 1, 2, 4, 8])  # radians across half the image
+_IN_CACHE = 4  # images whose convolution windows fit a CPU's cache together
 
 
 class _GridConfig(EncoderConfig):
@@ -91,11 +92,18 @@ class ViT(Encoder):
     def prepare(self, observation: Any) -> np.ndarray:
         return read_image(observation, self.config.image_size)
 
-    def __call__(self, prepared: UInt8[Array, "n height width 3"]) -> Encoded:
+    def _grid(self, prepared: UInt8[Array, "n height width 3"]) -> Array:
         x = prepared / 64
         x -= x.mean((1, 2), keepdims=True)  # a plain background then drives nothing, and objects stand out
         for index, convolution in enumerate(self.stem):
             x = convolution(jax.nn.relu(x) if index else x)
+        return x
+
+    def __call__(self, prepared: UInt8[Array, "n height width 3"]) -> Encoded:
+        if on_cpu() and len(prepared) > 2 * _IN_CACHE:
+            x = jax.lax.map(lambda one: self._grid(one[None])[0], prepared, batch_size=_IN_CACHE)
+        else:
+            x = self._grid(prepared)
         x, positions = jax.lax.collapse(x, 1, 3), self.positions(_position_features(*x.shape[1:3]))
         x = x + positions if self.pool is None else self.pool(x, positions)
         for block in self.blocks:

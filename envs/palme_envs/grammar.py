@@ -35,6 +35,12 @@ def print_ending(plan: Plan) -> str | None:
     return None if plan.skills else DONE
 
 
+def ending_phrases(*reasons: str) -> dict[str, str]:
+    """An automaton's ways to say "done" or to refuse, for the usual reasons and for these."""
+    refusals = (f"{REFUSE}{reason}." for reason in (NO_SKILL, NO_SUCH_OBJECT, *reasons))
+    return {f" {reply}": "end" for reply in (DONE, *refusals)}
+
+
 def parse_ending(text: str) -> Plan | None:
     text = text.strip()
     if text.startswith(REFUSE):

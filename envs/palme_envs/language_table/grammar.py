@@ -1,16 +1,7 @@
 """Language-Table's commands as text. Each has one plain wording, which planners use."""
 
 from palme_envs.errors import TaskError
-from palme_envs.grammar import (
-    DONE,
-    NO_SKILL,
-    NO_SUCH_OBJECT,
-    REFUSE,
-    Automaton,
-    Plan,
-    parse_ending,
-    print_ending,
-)
+from palme_envs.grammar import Automaton, Plan, ending_phrases, parse_ending, print_ending
 from palme_envs.language_table.board import CORNERS, DIRECTIONS, KINDS, NAMES, PLACES
 from palme_envs.language_table.goals import ALONG, BESIDE, SEPARATE, TO_BLOCK, TO_PLACE, TO_ROW, Goal
 
@@ -73,9 +64,7 @@ class LanguageTableGrammar:
 
     skills = tuple(_COMMANDS)
     automaton: Automaton = {  # noqa: RUF012 (a read-only mapping)
-        "start": {f" Push the {name}": "destination" for name in NAMES}
-        | {f" {DONE}": "end"}
-        | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT)},
+        "start": {f" Push the {name}": "destination" for name in NAMES} | ending_phrases(),
         "destination": {f" {destination}.": "end" for destination in _DESTINATIONS},
         "end": {},
     }

@@ -4,16 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from palme_envs.errors import TaskError
-from palme_envs.grammar import (
-    DONE,
-    NO_SKILL,
-    NO_SUCH_OBJECT,
-    REFUSE,
-    Automaton,
-    Plan,
-    parse_ending,
-    print_ending,
-)
+from palme_envs.grammar import Automaton, Plan, ending_phrases, parse_ending, print_ending
 from palme_envs.tamp.logic import REFERRALS, TABLE, Skill
 from palme_envs.tamp.scene import COLOURS
 
@@ -60,8 +51,7 @@ class TampGrammar:
         grasps = [text for text in self.skills if _SKILLS[text].verb == "grasp"]
         self.automaton: Automaton = {
             "start": {f" First {text}": "holding" if text in grasps else "empty" for text in self.skills}
-            | {f" {DONE}": "end"}
-            | {f" {REFUSE}{reason}.": "end" for reason in (NO_SKILL, NO_SUCH_OBJECT, *map(absent, COLOURS))},
+            | ending_phrases(*map(absent, COLOURS)),
             # The likeliest phrase comes first, since decoding guesses that one.
             "holding": {f" and {text}": "empty" for text in self.skills[::-1] if text not in grasps}
             | {".": "end"},

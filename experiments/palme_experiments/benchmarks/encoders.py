@@ -39,12 +39,11 @@ def measure() -> list[Row]:
             observation = with_senses(world, world.reset(seed=0)[0], encoder.inputs)
         prepared = encoder.prepare(encoder.observe({"rgb": observation["rgb"]} | observation))
         graph, weights = nnx.split(encoder)
+        forward: Any = jax.jit(lambda w, x, graph=graph: nnx.merge(graph, w)(x))
+        limit = matrix_rate("float32") * 1e9 / forward.lower(weights, prepared[None]).cost_analysis()["flops"]
         for count in (4, 40):
             batch = jax.device_put(np.stack([prepared] * count))
-            forward: Any = jax.jit(lambda w, x, graph=graph: nnx.merge(graph, w)(x)).lower(weights, batch)
-            flops = forward.cost_analysis()["flops"]
-            rate = count / seconds(functools.partial(forward.compile(), weights, batch))
-            limit = count * matrix_rate("float32") * 1e9 / flops
+            rate = count / seconds(functools.partial(forward, weights, batch))
             rows.append(
                 row(
                     f"the encoder {kind}, batch {count}", rate, "observations/s", "float32 matrix rate", limit

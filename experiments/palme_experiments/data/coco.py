@@ -3,14 +3,14 @@
 import codecs
 import contextlib
 import itertools
-import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ijson
 import pydantic
+from pydantic_core import from_json, to_json
 
 from palme_encoders.errors import InputError
 from palme_experiments.data.parsing import Text, listed, validated
@@ -78,38 +78,41 @@ def _joined(
     """Each leading value in its order, with the values under the same key. `unmatched` takes a lone key."""
     with contextlib.closing(sqlite3.connect("")) as tables:
         for name, pairs in (("leading", leading), ("matching", matching)):
-            tables.execute(f"CREATE TABLE {name} (key TEXT, value TEXT)")
-            tables.executemany(
-                f"INSERT INTO {name} VALUES (?, ?)", (tuple(map(json.dumps, p)) for p in pairs)
-            )
+            tables.execute(f"CREATE TABLE {name} (key BLOB, value BLOB)")
+            tables.executemany(f"INSERT INTO {name} VALUES (?, ?)", (tuple(map(to_json, p)) for p in pairs))
             tables.execute(f"CREATE INDEX {name}_keys ON {name} (key)")
         for one, other in itertools.permutations(("leading", "matching")):
             for (key,) in tables.execute(f"SELECT key FROM {one} WHERE key NOT IN (SELECT key FROM {other})"):
-                raise InputError(unmatched.replace("<key>", key))
+                raise InputError(unmatched.replace("<key>", key.decode()))
         for key, value in tables.execute("SELECT key, value FROM leading ORDER BY rowid"):
             found = tables.execute("SELECT value FROM matching WHERE key = ? ORDER BY rowid", (key,))
-            yield json.loads(value), [json.loads(text) for (text,) in found]
+            yield from_json(value), [from_json(text) for (text,) in found]
 
 
-def _image(file: Path, split: str, *names: str) -> Path:
+def _image_finder(file: Path, split: str) -> Callable[..., Path]:
     """Beside the file, or in a folder beside or above it that is named `images` or for the split."""
-    folders = [
-        file.parent,
-        *(top / n for top in (file.parent, file.resolve().parent.parent) for n in (split, "images")),
-    ]
-    for path in (folder / name for folder in folders for name in names):
-        if path.is_file():
-            return path
-    raise InputError(f"{file} names the image {names[0]}, which is not beside it nor in {split}/ or images/.")
+    named = (top / n for top in (file.parent, file.resolve().parent.parent) for n in (split, "images"))
+    folders = [file.parent, *filter(Path.is_dir, named)]
+
+    def image(*names: str) -> Path:
+        for path in (folder / name for folder in folders for name in names):
+            if path.is_file():
+                return path
+        raise InputError(
+            f"{file} names the image {names[0]}, which is not beside it nor in {split}/ or images/."
+        )
+
+    return image
 
 
 def read_captions(file: Path) -> Iterator[Picture]:
+    find = _image_finder(file, file.stem.rpartition("_")[2])
     for name, captions in _joined(
         ((image.id, image.file_name) for image in _entries(file, "images", _Image)),
         ((entry.image_id, entry.caption) for entry in _entries(file, "annotations", _Caption)),
         f"{file}: the image <key> needs both an entry in images and a caption.",
     ):
-        yield Picture(_image(file, file.stem.rpartition("_")[2], name), "", captions)
+        yield Picture(find(name), "", captions)
 
 
 def _is_questions(file: Path) -> bool:
@@ -130,11 +133,10 @@ def vqa_files(file: Path) -> tuple[Path, Path]:
 def read_vqa(file: Path) -> Iterator[Picture]:
     asked, answered = vqa_files(file)
     split = str(next(_values(asked, "data_subtype"), ""))
-    annotations = _entries(answered, "annotations", _Annotation)
+    annotations, find = _entries(answered, "annotations", _Annotation), _image_finder(file, split)
     for (image, question), answers in _joined(
         ((q.question_id, (q.image_id, q.question)) for q in _entries(asked, "questions", _Question)),
         ((a.question_id, [answer.answer for answer in a.answers]) for a in annotations),
         f"The question <key> is in only one of {asked} and {answered}.",
     ):
-        path = _image(file, split, f"COCO_{split}_{image:012}.jpg", f"{image:012}.jpg")
-        yield Picture(path, question, answers[-1])
+        yield Picture(find(f"COCO_{split}_{image:012}.jpg", f"{image:012}.jpg"), question, answers[-1])

@@ -22,7 +22,8 @@ _DATA, _VIDEO, _LIST = (
     f"meta/episodes/{_FILE}.parquet",
 )
 # Lossless, since a cube is five pixels wide and a model trained on these frames will see exact ones.
-_CODEC, _QUALITY = "libx264rgb", {"qp": "0", "g": "10", "preset": "veryfast"}
+# Every other frame is a keyframe, as in LeRobot, because training reads them in random order.
+_CODEC, _QUALITY = "libx264rgb", {"qp": "0", "g": "2", "preset": "veryfast"}
 _LINE = dict.fromkeys(("role", "content", "style"), pa.string()) | {
     "timestamp": pa.float32(),
     "camera": pa.string(),

@@ -57,7 +57,7 @@ def _wordings(question: str) -> tuple[str, str]:
 
 
 def _tokens(model: Model, asked: Asked) -> int:
-    texts = (f" {', '.join(asked.history)} {wording} {asked.answer}" for wording in _wordings(asked.question))
+    texts = {f" {', '.join(asked.history)} {wording} {asked.answer}" for wording in _wordings(asked.question)}
     return max(len(model.tokenizer.encode(text)) for text in texts)
 
 
