@@ -73,7 +73,7 @@ def test_a_table_reads_the_same_however_it_was_saved(files, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", CLEAN + ",Why?,\n", "a.csv, line 4: answer"),
+        ("a.csv", CLEAN + ",Why?,\n", "a.csv, line 4: answer: it is blank"),
         ("a.csv", 'Title\nquestion,answer\n"two\nlines",a\nWell, why?,so\n', "line 5 has 3 cells under 2"),
         ("a.csv", CLEAN + ',"Why?,so\n,How?,so\n', "line 4, is not CSV"),
         ("a.csv", CLEAN.replace("1.png", "9.png"), "line 2 names the image .*9.png"),

@@ -18,9 +18,8 @@ def validated[Parsed: pydantic.BaseModel](kind: type[Parsed], values: Any, origi
         return kind.model_validate(values)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(
-            f"{origin}: {'.'.join(map(str, fault['loc'])) or 'the record'}: {fault['msg']}"
-        ) from None
+        cause = "it is blank" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
+        raise InputError(f"{origin}: {'.'.join(map(str, fault['loc'])) or 'the record'}: {cause}") from None
 
 
 def from_json(text: str | bytes, origin: object) -> Any:
