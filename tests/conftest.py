@@ -7,6 +7,8 @@ if "PALME_TESTS_CACHE" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory(prefix="palme-compiled-")
     os.environ["PALME_TESTS_CACHE"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    # Toy models spend their time in LLVM, not in running.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 import numpy as np
 import pytest
@@ -50,6 +52,13 @@ def toy(make_toy):
 @pytest.fixture(scope="session")
 def small():
     return palme.load("small")
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """For a training of a few steps, which would spend most of its time rendering scenes."""
+    for module in ("tamp_scenes", "tamp_source"):
+        monkeypatch.setattr(f"palme_experiments.training.{module}.SHARD_SIZE", 32)
 
 
 @pytest.fixture

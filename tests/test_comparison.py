@@ -68,6 +68,7 @@ def test_one_line_swaps_an_encoder_and_a_loop_is_refused(cli):
     assert "leads back" in cli.error("train", "a.toml", "--out", "run")
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_compare_trains_evaluates_and_resumes(cli, monkeypatch):
     decoder = {"layers": 1, "width": 16, "heads": 2, "head_size": 8, "vocabulary": 1024, "context": 256}
     short = {

@@ -34,8 +34,9 @@ def test_results_do_not_depend_on_the_workers(cli):
     for workers in (1, 3):
         results = cli.json("eval", "tamp", *arguments, workers, "--out", f"w{workers}")
     assert records("w1") == records("w3")
+    oracle = "--planner", "oracle", "--rows", "p1", "p2", "--episodes", 32, "--workers"
     for workers in (1, 8):  # with the oracle, since each worker takes seconds to load a model
-        cli.ok("eval", "tamp", "--planner", "oracle", *arguments, workers, "--out", f"o{workers}")
+        cli.ok("eval", "tamp", *oracle, workers, "--out", f"o{workers}")
     assert records("o1") == records("o8")
     for row in ("q3", "p2", "p1-executed"):
         assert len({episode.decisions[0].frame for episode in read_episodes(Path("w1"), row)}) == 20

@@ -84,6 +84,7 @@ def test_training_sees_no_masks(monkeypatch):
     assert lesson.batch(recipe, 0).colours.shape == (2, recipe.rays, 3)
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_a_trained_osrt_goes_frozen_into_a_planner(cli):
     Path("mine.toml").write_text('extends = "osrt"\nrows = 1\nosrt.width = 8\ntraining.microbatches = 1')
     cli.ok("train", "mine.toml", "--out", "mine", "--steps", 1)

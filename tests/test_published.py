@@ -146,6 +146,7 @@ def recipe(base, rest):
     """
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_lora_changes_and_stores_only_its_adapters(pair, cli, tmp_path):
     base = shutil.copytree(pair[0], tmp_path / "base")
     rest = 'lora.decoder = 2\ntraining.frozen = ["encoders.image.trunk"]'
@@ -178,6 +179,7 @@ def test_lora_changes_and_stores_only_its_adapters(pair, cli, tmp_path):
     assert "has changed" in cli.error("ask", "hello", "--model", "run")
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_a_tower_with_lora_learns_from_pixels(pair, cli, tmp_path):
     rest = 'lora."encoders.image" = 2\ntraining.frozen = ["decoder"]'
     (tmp_path / "lora.toml").write_text(recipe(pair[0], rest))
@@ -227,6 +229,7 @@ def test_offline_a_missing_download_is_one_clear_message(tmp_path):
     assert f"{SMOLLM} must be downloaded once" in done.stderr
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_states_feed_a_frozen_decoder_of_random_weights(llama, cli, tmp_path):
     state = 'encoders.scene = { type = "state", features = 9, objects = 8 }, random_decoder = true'
     text = recipe(llama[0], 'training.frozen = ["decoder"]').replace("one_tile = true", state)

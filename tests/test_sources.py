@@ -178,6 +178,7 @@ def test_the_corpus_says_what_its_pictures_show():
         assert not re.search(r"grasp|place|stack|below|possible|cube|table|do you see|where is", text.lower())
 
 
+@pytest.mark.usefixtures("small_shards")
 def test_one_recipe_trains_on_every_kind_of_file(cli, files):
     Path("a.csv").write_text(CLEAN + "pictures/2.png,Is <img> text?,yes\n" * 20)
     images = [{"id": n, "file_name": f"pictures/{n}.png"} for n in (1, 2)]

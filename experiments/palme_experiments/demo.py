@@ -40,8 +40,8 @@ def demo(model: str) -> Path:
             else f"  Ended: {episodes[-1].cause}.\n"
         )
     folder = new_folder("demo")
-    print("Rendering the video...", flush=True)
-    write_video(episodes, folder / "demo.mp4")
+    print("Rendering the video, at double speed...", flush=True)
+    write_video(episodes, folder / "demo.mp4", speed=2)  # drawing it is most of the demo's time
     print(f"Video: {folder / 'demo.mp4'}\n\nEvaluating on {_TABLE_EPISODES} test scenes a row...", flush=True)
     job = Job(suite="tamp", model=model, episodes=_TABLE_EPISODES, only=_TABLE, blame=False)
     print_table(success_table(evaluate_with_baselines(job, folder, workers=1)))

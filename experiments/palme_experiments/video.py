@@ -65,13 +65,15 @@ def _caption(episode: Episode, scene: np.ndarray, actions_taken: int) -> Image.I
     return picture
 
 
-def captioned_frames(episode: Episode) -> Iterator[Image.Image]:
+def captioned_frames(episode: Episode, speed: int = 1) -> Iterator[Image.Image]:
     for actions_taken, (environment, _) in enumerate(replay(episode, render=True)):
-        picture = _caption(episode, np.asarray(environment.render()), actions_taken)
-        yield from [picture] * (_PAUSE_FRAMES if actions_taken in (0, len(episode.actions)) else 1)
+        pauses = actions_taken in (0, len(episode.actions))
+        if pauses or actions_taken % speed == 0:
+            picture = _caption(episode, np.asarray(environment.render()), actions_taken)
+            yield from [picture] * (_PAUSE_FRAMES if pauses else 1)
 
 
-def write_video(episodes: Iterable[Episode], path: Path) -> None:
+def write_video(episodes: Iterable[Episode], path: Path, speed: int = 1) -> None:
     content = io.BytesIO()
     with av.open(content, "w", format="mp4") as container:
         stream = container.add_stream(
@@ -83,7 +85,7 @@ def write_video(episodes: Iterable[Episode], path: Path) -> None:
             pix_fmt="yuv420p",
         )
         for episode in episodes:
-            for picture in captioned_frames(episode):
+            for picture in captioned_frames(episode, speed):
                 container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode())
     write_atomically(path, content.getvalue())
