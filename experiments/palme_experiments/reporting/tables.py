@@ -141,13 +141,17 @@ def paired_table(runs: Sequence[Results], labels: Sequence[str], folders: Sequen
     return Table(f"Paired comparisons: {conditions(runs[0])}", header, rows, [note])
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def benchmark_table(results: Mapping[str, Any]) -> Table:
     rows = [
         [
             row["name"],
-            f"{row['value']:.4g} {row['unit']}",
+            f"{_figure(row['value'])} {row['unit']}",
             row["beside"],
-            f"{row['reference']:.4g}",
+            _figure(row["reference"]),
             f"{row['ratio']:.2f}",
         ]
         for row in results["rows"]
