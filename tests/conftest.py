@@ -7,8 +7,6 @@ if "PALME_TESTS_CACHE" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory(prefix="palme-compiled-")
     os.environ["PALME_TESTS_CACHE"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    # Toy models spend their time in LLVM, not in running.
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 import numpy as np
 import pytest

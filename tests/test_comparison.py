@@ -69,6 +69,7 @@ def test_one_line_swaps_an_encoder_and_a_loop_is_refused(cli):
 
 
 @pytest.mark.usefixtures("small_shards")
+@pytest.mark.slow
 def test_compare_trains_evaluates_and_resumes(cli, monkeypatch):
     decoder = {"layers": 1, "width": 16, "heads": 2, "head_size": 8, "vocabulary": 1024, "context": 256}
     short = {
@@ -92,6 +93,7 @@ def test_compare_trains_evaluates_and_resumes(cli, monkeypatch):
     assert "other files" in cli.error("compare", "--out", ".")
 
 
+@pytest.mark.slow
 def test_an_encoder_from_outside_trains_and_loads_again(cli, monkeypatch):
     # In a process of its own, so that this one never learns the type.
     script = (

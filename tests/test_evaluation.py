@@ -87,8 +87,14 @@ def test_a_dead_worker_is_named_and_the_same_command_resumes(cli):
         (("--planner", "plug_ins:StopsEarly"), "stop"),
         (("--planner", "plug_ins:IgnoresObstacles"), "planner"),
         (("--planner", "plug_ins:SwapsRoles"), "planner"),
-        (("--planner", "oracle", "--policy", "plug_ins:Misses"), "policy"),
-        (("--planner", "plug_ins:SwapsRoles", "--policy", "plug_ins:Misses"), "several"),
+        pytest.param(
+            ("--planner", "oracle", "--policy", "plug_ins:Misses"), "policy", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            ("--planner", "plug_ins:SwapsRoles", "--policy", "plug_ins:Misses"),
+            "several",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_blame_names_the_planted_fault(cli, arguments, part):

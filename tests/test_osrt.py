@@ -85,6 +85,7 @@ def test_training_sees_no_masks(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_shards")
+@pytest.mark.slow
 def test_a_trained_osrt_goes_frozen_into_a_planner(cli):
     Path("mine.toml").write_text('extends = "osrt"\nrows = 1\nosrt.width = 8\ntraining.microbatches = 1')
     cli.ok("train", "mine.toml", "--out", "mine", "--steps", 1)

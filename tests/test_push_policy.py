@@ -169,6 +169,7 @@ def test_upstreams_suite_names_the_missing_package(cli):
     assert "google-research/language-table" in cli.error("eval", "push-upstream", "--episodes", 1)
 
 
+@pytest.mark.slow
 def test_a_policy_trains_resumes_and_loads(cli):
     Path("tiny.toml").write_text(TINY)
     cli.ok("train", "tiny.toml", "--out", "whole")

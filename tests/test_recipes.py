@@ -169,6 +169,7 @@ tasks = { sort = 1 }
 
 
 @pytest.mark.usefixtures("small_shards")
+@pytest.mark.slow
 def test_a_recipe_continues_another_with_a_new_encoder_and_robot(cli):
     Path("r.toml").write_text(RECIPE)
     Path("board.toml").write_text(BOARD)

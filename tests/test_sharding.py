@@ -60,6 +60,7 @@ def folder(tmp_path, monkeypatch, make_toy):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_each_mesh_gives_the_losses_of_one_device(folder, capfd):
     for name, mesh in MESHES.items():
         Path(f"{name}.toml").write_text(RECIPE + mesh)
@@ -84,6 +85,7 @@ def start_hosts():
     return [subprocess.Popen([sys.executable, *command.split(), host]) for host in "01"]
 
 
+@pytest.mark.slow
 def test_two_hosts_equal_one_and_outlive_a_kill(folder):
     Path("two.toml").write_text(RECIPE + "mesh = { fsdp = 2 }")
     hosts = start_hosts()

@@ -72,6 +72,7 @@ def test_the_interval_is_over_training_seeds():
 
 
 @pytest.mark.usefixtures("small_shards")
+@pytest.mark.slow
 def test_an_arm_starts_from_the_shared_pretraining(cli, monkeypatch):
     def short(name):
         decoder = {"layers": 1, "width": 16, "heads": 2, "head_size": 8, "vocabulary": 1024, "context": 256}
