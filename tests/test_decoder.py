@@ -140,3 +140,12 @@ def test_muon_steps_along_the_orthogonal_factor(shape):
     in_that_basis = u.T @ step @ vt.T / max(1, shape[1] / shape[0]) ** 0.5
     assert np.abs(in_that_basis - np.eye(24)).max() < 0.35
     assert np.abs(in_that_basis - np.diag(np.diag(in_that_basis))).max() < 0.05
+
+
+@pytest.mark.parametrize("rows", [1, 2, 8, 9, 32, 33])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_few_rows_through_a_large_matrix_give_numpys_product(rows, transposed):
+    random = np.random.default_rng(rows)
+    a, b = random.normal(size=(rows, 576)), random.normal(size=(576, 520))
+    found = jax.jit(matmul, static_argnums=(2, 3))(a, b.T if transposed else b, "float32", transposed)
+    np.testing.assert_allclose(found, a @ b, atol=1e-3)

@@ -9,6 +9,9 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+_FEW_ROWS, _LARGE = 32, 512  # rows of a product, and the shorter side of its matrix
+_SLICE = 32  # rows of that matrix
+
 
 def on_cpu() -> bool:
     """Where XLA needs the help that some functions here give it. On an accelerator that help only costs."""
@@ -41,6 +44,17 @@ def product_over_rows(a: Array, b: Array) -> Array:
     return opaque(product(opaque(b.mT), a)).mT
 
 
+def product_of_few_rows(a: Array, b: Array, transposed: bool = False) -> Array:
+    """`product`, for a decoding pass through a large matrix.
+
+    XLA's CPU kernels first copy the right side into their own order, which then costs more than the
+    arithmetic. They read a left side in place, and copy thin slices within the cache.
+    """
+    if transposed:
+        return opaque(product(b, opaque(a.T))).T
+    return product(a.reshape(len(a), -1, _SLICE).swapaxes(0, 1), b.reshape(-1, _SLICE, b.shape[1])).sum(0)
+
+
 def matmul(a: Array, b: Array, dtype: str, transposed: bool = False) -> Array:
     """`product` of the arrays rounded to `dtype`, in the backward pass too."""
     # XLA drops the widening of an array that is rounded straight back.
@@ -49,6 +63,9 @@ def matmul(a: Array, b: Array, dtype: str, transposed: bool = False) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def _matmul(a: Array, b: Array, dtype: str, transposed: bool) -> Array:
+    few_rows = a.ndim == 2 and 1 < len(a) <= _FEW_ROWS and min(b.shape) >= _LARGE
+    if few_rows and a.shape[1] % _SLICE == 0 and dtype == "float32" and on_cpu():
+        return product_of_few_rows(a, b, transposed)
     return _matmul_forward(a, b, dtype, transposed)[0]
 
 

@@ -70,9 +70,14 @@ def _beside(name: str, ours: Work, kind: str, model: palme.Model, theirs: Callab
         copy_weights(model, peer)
         works[f"transformers ({dtype})"] = functools.partial(theirs, peer)
     tokens = {side: sum(map(len, work())) for side, work in works.items()}
-    # In turns, so that a machine whose speed drifts treats all sides alike.
-    rounds = [{side: seconds(work, 1, warm_up=0) for side, work in works.items()} for _ in range(_REPEATS)]
-    rates = {side: tokens[side] / statistics.median(times[side] for times in rounds) for side in works}
+    times: dict[str, list[float]] = {side: [] for side in works}
+    for _ in range(_REPEATS):  # in turns, so that a machine whose speed drifts treats all sides alike
+        for side, work in works.items():
+            times[side].append(seconds(work, 1, warm_up=0))
+        rates = {side: tokens[side] / statistics.median(times[side]) for side in works}
+        best = max(rate for side, rate in rates.items() if side != "palme")
+        # A dtype that the CPU lacks can take minutes a call.
+        works = {side: work for side, work in works.items() if side == "palme" or rates[side] > best / 2}
     rate = rates.pop("palme")
     beside = max(rates, key=rates.__getitem__)
     return row(f"{name} ({tokens['palme']} tokens out)", rate, "tokens/s", beside, rates[beside])

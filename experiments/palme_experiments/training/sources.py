@@ -1,6 +1,6 @@
 """What every source in a recipe has."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
@@ -57,7 +57,7 @@ class Source:
     def example(self, index: int, seed: int) -> Example | Row:
         raise NotImplementedError
 
-    def hardest(self, seed: int) -> Sequence[Example | Row]:
+    def hardest(self, seed: int) -> Iterable[Example | Row]:
         """If these fit the model and a row, the others will."""
         return [self.example(0, seed)]
 

@@ -164,6 +164,11 @@ class TampSource(Source):
             pairs = draw_exchanges(scene, config, random, self.wordings, referrals)
         return self.senses.form.example(observations, pairs)
 
+    def hardest(self, seed: int) -> Iterator[Example]:
+        """A lone question has no shorter one to give way to, so every scene's must fit."""
+        count = self.config.scenes if self.config.one_question else 1
+        return (self.example(index, seed) for index in range(count))
+
     @property
     def _refers(self) -> bool:
         return self.senses.referrals and self.config.observe != "nothing"
