@@ -103,9 +103,9 @@ def test_a_bad_recipe_is_refused_by_name(cli, old, new, message):
 @pytest.mark.usefixtures("small_shards")
 def test_a_lone_question_that_is_too_long_is_refused_before_the_first_step(cli):
     lone = "scenes = 32\none_question = true\ntasks = { locate = 31, q4 = 1 }"
-    recipe = RECIPE.replace("scenes = 5\ntasks = { q3 = 1 }", lone).replace("length = 64", "length = 28")
-    Path("r.toml").write_text(recipe)
-    assert "sources.pixels: An example has" in cli.error("train", "r.toml", "--out", "run")
+    lone += "\nbatch = { rows = 4, length = 24 }"  # the first scene's fits
+    Path("r.toml").write_text(RECIPE.replace("scenes = 5\ntasks = { q3 = 1 }", lone))
+    assert "sources.pixels: An example has 25" in cli.error("train", "r.toml", "--out", "run")
 
 
 def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
