@@ -1,7 +1,7 @@
 """Batched decoding: greedy or sampled, free or held to a grammar.
 
-A pass of a few tokens costs what a pass of one does, so each feeds a guess at the next ones too. A guess
-counts only as far as it is what would have been chosen anyway.
+A pass of a few tokens costs little more than a pass of one, so each feeds a guess at the next ones too. A
+guess counts only as far as it is what would have been chosen anyway.
 """
 
 from collections.abc import Collection, Sequence

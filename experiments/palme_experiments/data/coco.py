@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import ijson
 import pydantic
-from pydantic_core import from_json, to_json
+import pydantic_core
 
 from palme_encoders.errors import InputError
 from palme_experiments.data.parsing import Text, listed, validated
@@ -79,14 +79,16 @@ def _joined(
     with contextlib.closing(sqlite3.connect("")) as tables:
         for name, pairs in (("leading", leading), ("matching", matching)):
             tables.execute(f"CREATE TABLE {name} (key BLOB, value BLOB)")
-            tables.executemany(f"INSERT INTO {name} VALUES (?, ?)", (tuple(map(to_json, p)) for p in pairs))
+            tables.executemany(
+                f"INSERT INTO {name} VALUES (?, ?)", (tuple(map(pydantic_core.to_json, p)) for p in pairs)
+            )
             tables.execute(f"CREATE INDEX {name}_keys ON {name} (key)")
         for one, other in itertools.permutations(("leading", "matching")):
             for (key,) in tables.execute(f"SELECT key FROM {one} WHERE key NOT IN (SELECT key FROM {other})"):
                 raise InputError(unmatched.replace("<key>", key.decode()))
         for key, value in tables.execute("SELECT key, value FROM leading ORDER BY rowid"):
             found = tables.execute("SELECT value FROM matching WHERE key = ? ORDER BY rowid", (key,))
-            yield from_json(value), [from_json(text) for (text,) in found]
+            yield pydantic_core.from_json(value), [pydantic_core.from_json(text) for (text,) in found]
 
 
 def _image_finder(file: Path, split: str) -> Callable[..., Path]:
