@@ -108,6 +108,14 @@ def test_a_lone_question_that_is_too_long_is_refused_before_the_first_step(cli):
     assert "sources.pixels: An example has 25" in cli.error("train", "r.toml", "--out", "run")
 
 
+@pytest.mark.usefixtures("small_shards")
+def test_a_validation_example_that_is_too_long_is_refused_before_the_first_step(cli):
+    lone = "scenes = 1\none_question = true\ntasks = { locate = 1 }\nbatch = { rows = 32, length = 16 }"
+    Path("r.toml").write_text(RECIPE.replace("scenes = 5\ntasks = { q3 = 1 }", lone))
+    assert "sources.pixels, validation set locate: " in cli.error("train", "r.toml", "--out", "run")
+    assert not Path("run/metrics.jsonl").exists()
+
+
 def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "plain.toml").write_text(RECIPE)
     (tmp_path / "windows.toml").write_text(RECIPE, "utf-8-sig", newline="\r\n")

@@ -16,7 +16,7 @@ from palme_experiments.training.run import run_recipe
 
 TRANSFER = "transfer"
 Values = dict[str, Any]
-_SMOLVLM = {"batch": {"rows": 4, "length": 152}, "training": {"steps": 480, "save_every": 160}}
+_SMOLVLM = {"batch": {"rows": 4, "length": 160}, "training": {"steps": 480, "save_every": 160}}
 _FEW_STEPS = 600  # after demonstrations join, of which `_DEMONSTRATED` are theirs
 _DEMONSTRATED = 0.2
 

@@ -27,13 +27,17 @@ def validation(
             )
         for task in config.validate_on or subsets:
             only = {task: (subsets[task], 1.0)}
-            sets[name, task] = Mixture(only, model, config.shape.rows, config.shape.length, features=features)
+            mixture = Mixture(only, model, config.shape.rows, config.shape.length, features=features)
+            try:  # now, so that an example that does not fit costs no training
+                sets[name, task] = list(map(mixture.batch, range(batches)))
+            except InputError as error:
+                raise InputError(f"sources.{name}, validation set {task}: {error}") from None
     judge = compiled(model.network, judged)
 
     def scores() -> dict[str, float]:
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        for (name, task), mixture in sets.items():
-            for sums in map(judge, map(mixture.batch, range(batches))):
+        for (name, task), made in sets.items():
+            for sums in map(judge, made):
                 totals[f"{name}/{task}"] += sums[sources[name].config.judged_by]
                 totals[f"loss/{name}"] += sums["loss"]
         return {name: float(total / max(count, 1)) for name, (total, count) in totals.items()}
