@@ -5,7 +5,7 @@ from flax import nnx
 from PIL import Image
 from scipy.stats import norm
 
-from palme import InputError, Instances, ObjectViTConfig, State, StateConfig
+from palme import InputError, Instances, ObjectViTConfig, State, StateConfig, ViTConfig
 from palme_encoders.convolution import Convolution, ConvolutionConfig
 from palme_encoders.images import read_image
 from palme_encoders.pooling import TokenLearner
@@ -137,3 +137,14 @@ def test_an_objects_token_depends_only_on_the_pixels_under_its_mask():
     assert not np.allclose(tokens[0, 2], moved[0, 2], atol=0.01)
     with pytest.raises(InputError, match=r"one for each pixel \(20, 30\)"):
         encode(image, masks.T)
+
+
+def test_a_foreground_vit_sees_an_objects_colour_and_not_its_floors():
+    encoder = ViTConfig(image_size=(32, 32), foreground=True, layers=0).build(8, nnx.Rngs(0))
+    frames = np.zeros((3, 32, 32, 3), np.uint8) + np.uint8(
+        [[[[60, 90, 60]]], [[[120, 150, 120]]], [[[120, 150, 120]]]]
+    )
+    frames[:2, 9:15, 9:15], frames[2, 9:15, 9:15] = (150, 20, 20), (210, 80, 80)
+    on_dark, on_light, with_the_same_contrast = encoder(frames).tokens
+    np.testing.assert_allclose(on_dark, on_light, atol=1e-5)
+    assert abs(on_dark - with_the_same_contrast).max() > 0.05

@@ -163,13 +163,16 @@ def test_corrupted_spans_restore_the_text(tokenizer, objective, share):
         assert len(restored) == len(text) or len(row) == length
 
 
-def test_the_corpus_says_what_its_pictures_show():
+@pytest.mark.parametrize("tidy", [False, True])
+def test_the_corpus_says_what_its_pictures_show(tidy):
     for seed in range(40):
         random = Random(seed)
-        scene, picture = shared_studio().photograph(random)
-        assert (picture == shared_studio().photograph(Random(seed))[1]).all()
-        names = re.findall(r"an? (\w+ \w+)", language.caption(scene, random)[1])
-        assert sorted(names) == sorted(solid.name for solid in scene.solids)
+        scene, picture = shared_studio().photograph(random, tidy)
+        assert (picture == shared_studio().photograph(Random(seed), tidy)[1]).all()
+        names = re.findall(
+            r"(\w+)(?: on|,|\.)" if tidy else r"an? (\w+ \w+)", language.caption(scene, random)[1]
+        )
+        assert sorted(names) == sorted(solid.colour if tidy else solid.name for solid in scene.solids)
         feet = [scene.camera.matrix(SIZE) @ (*tower[0].base, 1) for tower in scene.towers]
         assert (np.diff([column / depth for column, _, depth in feet]) > 0).all()
         text = " ".join(

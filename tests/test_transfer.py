@@ -10,6 +10,7 @@ from palme_experiments import transfer
 from palme_experiments.evaluation.job import Results
 from palme_experiments.reporting.transfer import Study, Trial, study_tables
 from palme_experiments.training.recipe import Recipe, merged, read_recipe, recipe_values
+from palme_experiments.training.tamp_source import TampSourceConfig
 
 
 class Unmade:
@@ -53,6 +54,17 @@ def test_only_the_demonstrations_teach_their_task(recipes):
     for recipe in (read_recipe("transfer-table"), recipes["sort-10-mixture"], recipes["line-1-mixture"]):
         assert not [t for t in recipe.sources["language-table"].tasks if t.startswith(("sort", "line"))]
     assert rows_of(recipes["sort-40-alone"], "sort") == rows_of(recipes["sort-40-mixture"], "sort")
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_jitter_changes_frames_but_no_answer_nor_a_frame_whose_places_are_asked(small, tmp_path):
+    config = TampSourceConfig(type="tamp", scenes=8, one_question=True, tasks={"p2": 1, "q2": 1})
+    still, moved = (config.model_copy(update={"jitter": on}).build(tmp_path, small) for on in (False, True))
+    for index in range(16):
+        before, after = still.example(index, 0), moved.example(index, 0)
+        [pair] = pairs = [*before.pairs, *before.spare]
+        assert [*after.pairs, *after.spare] == pairs
+        assert np.array_equal(before.prefix[1], after.prefix[1]) == ("of the table" in pair.answer)
 
 
 def test_the_interval_is_over_training_seeds():

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, UInt8
+from jaxtyping import Array, Float, UInt8
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from palme_encoders.convolution import Convolution, ConvolutionConfig
@@ -18,6 +18,7 @@ from palme_encoders.pooling import AttentionPool, TokenLearner
 from palme_encoders.transformer import Block, Style
 
 WAVES = np.pi * np.array([0.5, 1, 2, 4, 8])  # radians across half the image
+_ALIKE = 0.25, 0.6  # distances from the background's colour between which a pixel fades in, in 64 levels
 _IN_CACHE = 4  # images whose convolution windows fit a CPU's cache together
 
 
@@ -31,6 +32,7 @@ class _GridConfig(EncoderConfig):
     layers: NonNegativeInt = 2
     heads: PositiveInt = 4
     style: Style | None = None  # of its blocks; by default PaLM's
+    foreground: bool = False  # the background is blanked, not subtracted, so a colour is the same on any
 
     @property
     def stride(self) -> int:
@@ -64,6 +66,15 @@ def _position_features(rows: int, columns: int) -> Array:
     return 0.5 * waves(jnp.asarray(grid.reshape(-1, 2)), WAVES)
 
 
+def _foreground(x: Float[Array, "n height width 3"]) -> Float[Array, "n height width 4"]:
+    """Zero near the median colour, and elsewhere the pixel's own colour about mid-grey, and a one."""
+    background = jnp.median(x[:, ::8, ::8], (1, 2), keepdims=True)
+    distance, (near, far) = jnp.linalg.norm(x - background, axis=-1, keepdims=True), _ALIKE
+    return jnp.clip((distance - near) / (far - near), 0, 1) * jnp.append(
+        x - 1.75, jnp.ones_like(distance), -1
+    )
+
+
 class ViT(Encoder):
     inputs = ("rgb",)
 
@@ -71,7 +82,7 @@ class ViT(Encoder):
         self, config: _GridConfig, pool: type[AttentionPool | TokenLearner], output_width: int, rngs: nnx.Rngs
     ) -> None:
         self.config = config
-        *inputs, width = 3, *(stage.channels for stage in config.stem)
+        *inputs, width = 3 + config.foreground, *(stage.channels for stage in config.stem)
         self.tokens = config.pooled_tokens or math.prod(config.image_size) // config.stride**2
         self.stem = nnx.List([Convolution(*stage, rngs) for stage in zip(inputs, config.stem, strict=True)])
         self.positions = Dense(4 * len(WAVES), width, rngs)
@@ -94,7 +105,8 @@ class ViT(Encoder):
 
     def _grid(self, prepared: UInt8[Array, "n height width 3"]) -> Array:
         x = prepared / 64
-        x -= x.mean((1, 2), keepdims=True)  # a plain background then drives nothing, and objects stand out
+        # A plain background then drives nothing, and objects stand out.
+        x = _foreground(x) if self.config.foreground else x - x.mean((1, 2), keepdims=True)
         for index, convolution in enumerate(self.stem):
             x = convolution(jax.nn.relu(x) if index else x)
         return x

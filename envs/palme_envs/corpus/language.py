@@ -18,26 +18,41 @@ def _the(solid: Solid, random: Random) -> str:
     return f"the {solid.colour} {random.choice((solid.shape, 'object'))}"
 
 
-def _listed(solids: Sequence[Solid], random: Random) -> str:
+def _listed(scene: StillLife, solids: Sequence[Solid], random: Random) -> str:
     """In any of several styles, so that the next item does not always come after the same words."""
     joint = choose(
         "{, |, |, then | and | and also |, and next to name is |, and after that there is }", random
     )
-    remark = choose("{|||| (<shape>)|, which is <shape>| and it is <shape>}", random)
+    remark = "" if scene.tidy else choose("{|||| (<shape>)|, which is <shape>| and it is <shape>}", random)
     items = (f"the {solid.colour} object{remark.replace('<shape>', _a(solid.shape))}" for solid in solids)
     return f"{joint.join(items) or 'nothing'}."
 
 
 def _any(scene: StillLife, random: Random) -> tuple[list[Solid], int]:
     """A solid as its tower and its level."""
-    return random.choice([(tower, level) for tower in scene.towers for level in range(len(tower))])
+    return random.choice(
+        [(t, level) for t in scene.towers for level in range(len(t)) for _ in _turns(scene, t)]
+    )
+
+
+def _turns(scene: StillLife, tower: list[Solid]) -> range:
+    """In a tidy scene, taller towers are asked about more: there is more to say."""
+    return range(len(tower) if scene.tidy else 1)
+
+
+def _some(scene: StillLife, count: int, random: Random) -> list[Solid]:
+    """In a tidy scene, covered solids are asked about more."""
+    if not scene.tidy:
+        return random.sample(scene.solids, count)
+    drawn = (random.sample(scene.solids, count) for _ in range(random.randint(1, 3)))
+    return max(drawn, key=lambda solids: sum(bool(_above(scene, solid)) for solid in solids))
 
 
 def caption(scene: StillLife, random: Random) -> Question:
-    towers = (" on ".join(_a(solid.name) for solid in reversed(tower)) for tower in scene.towers)
-    return choose(
-        "{Describe the picture|Write a caption|What is in this picture?}", random
-    ), f"{', '.join(towers)}."
+    names = ([solid.colour if scene.tidy else _a(solid.name) for solid in tower] for tower in scene.towers)
+    towers = (" on ".join(reversed(tower)) for tower in names)
+    asked = "{Describe the picture|Write a caption|What is in this picture?}"
+    return choose("{Name|List} the colours." if scene.tidy else asked, random), f"{', '.join(towers)}."
 
 
 def _count(scene: StillLife, random: Random) -> Question:
@@ -58,18 +73,20 @@ def _shape(scene: StillLife, random: Random) -> Question:
 
 def _side(scene: StillLife, random: Random) -> Question:
     side = random.choice(("left", "right"))
-    return f"What stands farthest {side}?", _listed(scene.towers[0 if side == "left" else -1][::-1], random)
+    return f"What stands farthest {side}?", _listed(
+        scene, scene.towers[0 if side == "left" else -1][::-1], random
+    )
 
 
 def _carried(scene: StillLife, random: Random) -> Question:
     tower, level = _any(scene, random)
     text = choose("What {is|lies} {on top of|above|on} <it>?", random)
-    return text.replace("<it>", _the(tower[level], random)), _listed(tower[:level:-1], random)
+    return text.replace("<it>", _the(tower[level], random)), _listed(scene, tower[:level:-1], random)
 
 
 def _carrier(scene: StillLife, random: Random) -> Question:
     tower, level = _any(scene, random)
-    answer = _listed([tower[level - 1]], random) if level else "the floor."
+    answer = _listed(scene, [tower[level - 1]], random) if level else "the floor."
     return f"What does {_the(tower[level], random)} rest on?", answer
 
 
@@ -78,22 +95,22 @@ def _above(scene: StillLife, solid: Solid) -> list[Solid]:
 
 
 def _down_to(scene: StillLife, random: Random) -> Question:
-    solid = random.choice(scene.solids)
+    [solid] = _some(scene, 1, random)
     text = choose("{Name|List} the objects {from the top |}down to <it>{.| in its tower.}", random)
-    return text.replace("<it>", _the(solid, random)), _listed([*_above(scene, solid), solid], random)
+    return text.replace("<it>", _the(solid, random)), _listed(scene, [*_above(scene, solid), solid], random)
 
 
 def _either(scene: StillLife, random: Random) -> Question:
     """About two solids at once."""
-    chosen, backwards = random.sample(scene.solids, 2), random.random() < 0.5
+    chosen, backwards = _some(scene, 2, random), random.random() < 0.5
     above = list(dict.fromkeys(s for one in chosen[:: -1 if backwards else 1] for s in _above(scene, one)))
     both = choose(" {and|or} ", random).join(_the(solid, random) for solid in chosen)
     opening = "Backwards, " * backwards + random.choice(("name", "list"))
     if random.random() < 0.3:
-        return f"{opening} what covers {both}.".capitalize(), _listed(above, random)
+        return f"{opening} what covers {both}.".capitalize(), _listed(scene, above, random)
     others = [solid for solid in above if solid not in chosen]
     text = f"{opening} what else covers {both}, then those two."
-    return text.capitalize(), _listed([*others, *chosen], random)
+    return text.capitalize(), _listed(scene, [*others, *chosen], random)
 
 
 def _rests(scene: StillLife, random: Random) -> Question:
@@ -114,10 +131,12 @@ _QUESTIONS: dict[Callable[[StillLife, Random], Question], float] = {
     _either: 5,
     _rests: 1.5,
 }
+_TIDY_QUESTIONS = _QUESTIONS | {_count: 0.2, _shape: 0.2, _side: 0.5, _carried: 2, _either: 6, _rests: 0.7}
 
 
 def question(scene: StillLife, random: Random) -> Question:
-    return random.choices(list(_QUESTIONS), list(_QUESTIONS.values()))[0](scene, random)
+    weights = _TIDY_QUESTIONS if scene.tidy else _QUESTIONS
+    return random.choices(list(weights), list(weights.values()))[0](scene, random)
 
 
 def document(random: Random) -> str:

@@ -1,5 +1,6 @@
 """Still lifes: objects of several shapes on a floor, seen from anywhere."""
 
+import itertools
 import math
 from random import Random
 from typing import NamedTuple
@@ -22,6 +23,10 @@ COLOURS = {
 }
 FLAT, SHAPES = ("box", "can"), ("box", "can", "ball", "cone", "pyramid")
 _HIGHEST_TOWER = 4
+_APART, _CONTRAST = (
+    1.45,
+    0.22,
+)  # in a tidy scene: widths between towers, and a solid's colour from the floor's
 
 
 class Solid(NamedTuple):
@@ -43,6 +48,7 @@ class StillLife(NamedTuple):
     camera: Camera
     floor: Point
     light: Point
+    tidy: bool = False  # easy to see and to talk about
 
     @property
     def solids(self) -> list[Solid]:
@@ -81,10 +87,32 @@ def _tower(colours: list[str], spot: tuple[float, float], random: Random) -> lis
     return solids
 
 
-def draw_still_life(random: Random) -> StillLife:
+def _stand_apart(scene: StillLife) -> bool:
+    """No tower touches another in the picture."""
+    seen = [[scene.camera.project(*solid.base) for solid in tower] for tower in scene.towers]
+    pairs = (pair for towers in itertools.combinations(seen, 2) for pair in itertools.product(*towers))
+    return all(math.dist(a[:2], b[:2]) * a[2] > _APART for a, b in pairs)
+
+
+def _floor(random: Random) -> Point:
+    shade = random.uniform(0.25, 0.8)
+    red, green, blue = (shade + random.uniform(-0.15, 0.15) for _ in range(3))
+    return red, green, blue
+
+
+def draw_still_life(random: Random, tidy: bool = False) -> StillLife:
     """Two to seven solids, each of its own colour. Some may be hidden or out of the picture."""
+    if not tidy:
+        return _any_still_life(random, (0.1, 0.7))
+    scene = next(filter(_stand_apart, (_any_still_life(random, (0.4, 0.75)) for _ in itertools.count())))
+    while any(math.dist(scene.floor, solid.rgb) < _CONTRAST for solid in scene.solids):
+        scene = scene._replace(floor=_floor(random))
+    return scene._replace(tidy=True)
+
+
+def _any_still_life(random: Random, stacked: tuple[float, float]) -> StillLife:
     piles: list[list[str]] = []
-    stacking = random.uniform(0.1, 0.7)
+    stacking = random.uniform(*stacked)
     for colour in random.sample(list(COLOURS), random.randint(2, 7)):
         low = [pile for pile in piles if len(pile) < _HIGHEST_TOWER]
         if low and random.random() < stacking:
@@ -100,6 +128,4 @@ def draw_still_life(random: Random) -> StillLife:
     eye = x + level * math.cos(around), y + level * math.sin(around), z + distance * math.sin(tilt)
     camera = Camera(eye, (x, y, z), math.degrees(2 * math.atan(view / 2 / distance)), 5.0, 70.0)
     towers.sort(key=lambda tower: camera.project(*tower[0].base)[0])
-    shade = random.uniform(0.25, 0.8)
-    red, green, blue = (shade + random.uniform(-0.15, 0.15) for _ in range(3))
-    return StillLife(towers, camera, (red, green, blue), (random.uniform(-2, 2), random.uniform(-2, 2), 2.5))
+    return StillLife(towers, camera, _floor(random), (random.uniform(-2, 2), random.uniform(-2, 2), 2.5))

@@ -51,10 +51,10 @@ class Studio:
     def __init__(self) -> None:
         self._world, self._taken = Simulation(), 0
 
-    def photograph(self, random: Random) -> tuple[StillLife, np.ndarray]:
+    def photograph(self, random: Random, tidy: bool = False) -> tuple[StillLife, np.ndarray]:
         """A new still life in which every solid can be seen, and its picture."""
         while True:
-            scene = draw_still_life(random)
+            scene = draw_still_life(random, tidy)
             picture, masks = self._picture(scene, random)
             if np.bincount(masks.ravel(), minlength=len(scene.solids) + 1).min() >= _FEWEST_PIXELS:
                 return scene, picture
@@ -81,7 +81,7 @@ class Studio:
 def _backdrop(scene: StillLife, random: Random) -> np.ndarray:
     """The floor, with a wall or furniture in dull colours that no sentence names."""
     backdrop = np.tile(scene.floor, (*SIZE[::-1], 1))
-    for _ in range(random.randint(0, 3)):
+    for _ in range(0 if scene.tidy else random.randint(0, 3)):
         left, top = random.randrange(-40, SIZE[0]), random.randrange(-20, SIZE[1] // 2)
         patch = np.s_[
             max(0, top) : top + random.randint(20, 30), max(0, left) : left + random.randint(40, 140)

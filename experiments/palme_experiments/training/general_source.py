@@ -25,6 +25,7 @@ class GeneralSourceConfig(SourceConfig):
     tasks: dict[_Task, PositiveFloat] = Field(
         default={"captions": 3, "questions": 6, "text": 1}, min_length=1
     )
+    tidy: float = Field(default=0.0, ge=0, le=1)  # the share of pictures that are easy, with short answers
 
     def build(self, folder: Path, model: Model) -> GeneralSource:
         return GeneralSource(self, model, Senses(model))
@@ -45,7 +46,8 @@ class GeneralSource(Source):
             while len(tokens) < length:
                 tokens += [*tokenizer.encode(language.document(random), True), tokenizer.end]
             return text_row(tokens, "causal", length, tokenizer, random)
-        scene, picture = shared_studio().photograph(random)
+        tidy = Random(f"tidy {seed} {index}").random() < self.config.tidy
+        scene, picture = shared_studio().photograph(random, tidy)
         asked = itertools.chain(
             [language.caption(scene, random)] * (task == "captions"),
             (language.question(scene, random) for _ in itertools.count()),

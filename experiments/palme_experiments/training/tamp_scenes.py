@@ -15,6 +15,7 @@ from palme_envs.tamp.scene import Scene
 lazy from palme_envs.tamp.stage import shared_stage
 
 SHARD_SIZE = 512
+_SHIFT = 4  # pixels, within which every cube stays in view
 
 
 def _sense(scene: Scene, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -60,3 +61,11 @@ def load_shard(
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content.getvalue())
     return arrays
+
+
+def jittered(frame: np.ndarray, random: Random) -> np.ndarray:
+    """Moved sideways and down, lit more or less, and perhaps mirrored. A held cube is at the very top."""
+    left, top = random.randint(0, 2 * _SHIFT), random.randint(0, _SHIFT)
+    padded = np.pad(frame, ((_SHIFT, 0), (_SHIFT, _SHIFT), (0, 0)), "edge")
+    moved = padded[top : top + frame.shape[0], left : left + frame.shape[1]][:, :: random.choice((1, -1))]
+    return (moved * random.uniform(0.88, 1.12)).clip(0, 255).astype(np.uint8)

@@ -20,13 +20,14 @@ from palme_envs.tamp.problems import DEFAULT_CUBES, cube_range
 from palme_envs.tamp.questions import QUESTIONS
 from palme_envs.tamp.scene import Scene
 from palme_experiments.training.sources import Source, SourceConfig, as_typed, known_tasks
-from palme_experiments.training.tamp_scenes import SHARD_SIZE, load_shard
+from palme_experiments.training.tamp_scenes import SHARD_SIZE, jittered, load_shard
 from palme_policies.prompts import Exchange
 from palme_policies.senses import Senses
 
 TASKS = (*practice.REQUESTS, *QUESTIONS)
 _MAX_FAILED_DRAWS = 50
 _BY_REFERRAL = 0.2  # the share of questions that name cubes by referral although colours would do
+_ABOUT_PLACES = {"q2", "locate"}  # their answers would not hold in a moved frame
 _GAPS = (0, 0, 0, 0, 1, 2, 4)
 
 
@@ -46,6 +47,7 @@ class TampSourceConfig(SourceConfig):
     alike: float = Field(default=0.0, ge=0, le=1)  # the share of scenes that repeat colours, with referrals
     two_piles: float = Field(default=0.0, ge=0, le=1)  # the share of scenes drawn until two piles are stacks
     one_question: bool = False  # each scene has one, and the same in every epoch
+    jitter: bool = False  # with `observe = "rgb"`, frames are moved, mirrored and lit anew in every epoch
 
     @field_validator("tasks")
     @classmethod
@@ -152,6 +154,10 @@ class TampSource(Source):
         sensed = {key: values[item] for key, values in shard.items()}
         scene, random = Scene.from_state(sensed["state"]), Random(f"{seed} {index} {config.observe}")
 
+        drawn = number * SHARD_SIZE + item
+        tasks = [self._tasks.at(drawn)[0]] if config.one_question else config.tasks
+        if config.jitter and config.observe == "rgb" and _ABOUT_PLACES.isdisjoint(tasks):
+            sensed["rgb"] = jittered(sensed["rgb"], random)
         observations, referrals = self._observations(sensed), {}
         if self._refers:  # any numbers, in any order and at any distance, so that more cubes are nothing new
             numbers = random.sample(range(1, len(REFERRALS) + 1), len(scene.cubes))
@@ -159,7 +165,7 @@ class TampSource(Source):
             observations = [Numbered(observation, numbers, gaps) for observation in observations]
             referrals = {cube.name: REFERRALS[n - 1] for cube, n in zip(scene.cubes, numbers, strict=True)}
         if config.one_question:
-            pairs = self._only_pair(scene, number * SHARD_SIZE + item, referrals)
+            pairs = self._only_pair(scene, drawn, referrals)
         else:
             pairs = draw_exchanges(scene, config, random, self.wordings, referrals)
         return self.senses.form.example(observations, pairs)
@@ -192,7 +198,13 @@ class TampSource(Source):
         """Each task on validation scenes, and each kind of request in the validation wordings too."""
 
         def only(task: str, wordings: str) -> TampSource:
-            update = {"tasks": {task: 1.0}, "plain": 0.0, "filler": 0.0, "one_question": False}
+            update = {
+                "tasks": {task: 1.0},
+                "plain": 0.0,
+                "filler": 0.0,
+                "one_question": False,
+                "jitter": False,
+            }
             return replace(
                 self, config=self.config.model_copy(update=update), split="validation", wordings=wordings
             )
