@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Measures the bundled model and the baselines into experiments/results/, and rewrites the docs' tables.
 # Run it from the repository's root: uv run experiments/reproduce.sh [FOLDER]. The same folder resumes.
+# Retention is measured if GENERAL_DATA names a folder with the `coco` and `text` of docs/results.md.
 set -euo pipefail
 folder=${1:-runs/reproduce}
 
@@ -56,6 +57,11 @@ measure tamp-smolvlm tamp --model smolvlm --rows p1 p2 --episodes 200
 measure free-smolvlm tamp-free --model smolvlm
 measure tamp-smolvlm-base tamp --model $base --rows p1 p2 --episodes 48
 measure tamp-smolvlm-shots tamp --model $base --rows p1 p2 --episodes 48 --shots 4
+if [[ -n ${GENERAL_DATA:-} ]]; then
+    kept=$(realpath "$folder")/retention
+    (cd "$GENERAL_DATA" && palme retention --model smolvlm --base $base --captions coco --text text --out "$kept")
+    cp "$kept/retention.json" experiments/results/
+fi
 for decoder in smollm2 random; do
     palme train "tamp-state-$decoder" --out "$folder/state-$decoder"
     measure "tamp-state-$decoder" tamp --model "$folder/state-$decoder" --rows p1 p2 --episodes 200
@@ -72,4 +78,8 @@ palme views --json --picture docs/views.png > experiments/results/views.json
 python examples/wrist_force.py "$folder/force" > experiments/results/force.json
 palme compare --out "$folder/encoders"
 cp "$folder/encoders/comparison.json" experiments/results/
+palme transfer --out "$folder/transfer" --arms {frozen,tuned}-{alone,mixture} from-nothing
+palme transfer --out "$folder/transfer" --arms smolvlm-{frozen,lora} --episodes 200
+cp "$folder/transfer/transfer.json" experiments/results/
+cp "$folder/transfer/transfer.png" docs/
 python -m palme_experiments.reporting.docs

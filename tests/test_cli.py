@@ -59,7 +59,7 @@ def test_ask(cli, small):
         (("ask", "what?", "--image", "broken.png"), "broken.png"),
         (("ask", "red " * 600), "context holds 512"),
         (("ask", "what?", "--model", "damaged"), "model.safetensors is damaged"),
-        (("ask", "what?", "--model", "big"), "bundled model (small, smolvlm)"),
+        (("ask", "what?", "--model", "big"), "bundled model (general, small, smolvlm)"),
         (("run", "tamp", "--task", "p7"), "Unknown task 'p7'"),
         (("run", "moon"), "Unknown environment 'moon'"),
         (("run", "tamp", "--goal", "red " * 600), "context holds 512"),

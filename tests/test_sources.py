@@ -181,6 +181,18 @@ def test_the_corpus_says_what_its_pictures_show(tidy):
         assert not re.search(r"grasp|place|stack|below|possible|cube|table|do you see|where is", text.lower())
 
 
+def test_fittings_hide_no_solid():
+    changed = 0
+    for seed in range(10):
+        (scene, bare), (same, fitted) = (
+            shared_studio().photograph(Random(seed), True, on) for on in (False, True)
+        )
+        solids = (bare != (255 * np.array(scene.floor)).astype(np.uint8)).any(-1)
+        assert scene == same and solids.any() and (fitted[solids] == bare[solids]).all()
+        changed += (fitted != bare).any()
+    assert changed >= 8
+
+
 @pytest.mark.usefixtures("small_shards")
 def test_one_recipe_trains_on_every_kind_of_file(cli, files):
     Path("a.csv").write_text(CLEAN + "pictures/2.png,Is <img> text?,yes\n" * 20)

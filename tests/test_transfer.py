@@ -13,9 +13,9 @@ from palme_experiments.training.recipe import Recipe, merged, read_recipe, recip
 from palme_experiments.training.tamp_source import TampSourceConfig
 
 
-class Unmade:
-    def model(self, name):
-        return name
+class Unmade(transfer._Stages):
+    def at_the_table(self):
+        return "transfer-table"
 
     def demonstrations(self, task, count):
         return {"type": "lerobot", "path": f"{task}-{count}", "weight": 0.2}
@@ -23,7 +23,7 @@ class Unmade:
 
 @pytest.fixture(scope="module")
 def recipes():
-    return {arm.name: Recipe.read(arm.recipe(Unmade()), arm.name) for arm in transfer.ARMS}
+    return {arm.name: Recipe.read(arm.recipe(Unmade(Path())), arm.name) for arm in transfer.ARMS}
 
 
 def rows_of(recipe, source):
@@ -95,6 +95,8 @@ def test_an_arm_starts_from_the_shared_pretraining(cli, monkeypatch):
 
     monkeypatch.setattr(transfer, "recipe_values", short)
     command = "transfer", "--out", "study", "--episodes", 2, "--seeds", 1, "--arms", "frozen-alone"
+    assert "must train a new model" in cli.error(*command, "--pretraining", "transfer")
+    command += "--pretraining", "general"
     assert "frozen-alone" in cli.ok(*command)
     before, after = (
         load_file(f"study/models/{n}/model.safetensors") for n in ("general", "frozen-alone-seed-0")

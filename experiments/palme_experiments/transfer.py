@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from palme_encoders.errors import InputError
 from palme_encoders.files import write_atomically
 from palme_experiments.collection import collect
 from palme_experiments.evaluation.evaluate import evaluate
@@ -11,10 +12,11 @@ from palme_experiments.evaluation.job import RESULTS, Job, Results
 from palme_experiments.reporting import formats
 from palme_experiments.reporting.transfer import Study, Trial, draw_study, study_tables
 from palme_experiments.studies import MODELS, chosen_arms
-from palme_experiments.training.recipe import Recipe, merged, recipe_values
+from palme_experiments.training.recipe import NewModel, Recipe, merged, read_recipe, recipe_values
 from palme_experiments.training.run import run_recipe
 
 TRANSFER = "transfer"
+_GENERAL, _TABLE = "general", "transfer-table"
 Values = dict[str, Any]
 _SMOLVLM = {"batch": {"rows": 4, "length": 160}, "training": {"steps": 480, "save_every": 160}}
 _FEW_STEPS = 600  # after demonstrations join, of which `_DEMONSTRATED` are theirs
@@ -33,11 +35,18 @@ class _Stages(NamedTuple):
     """What several arms share is made once, in the study's folder."""
 
     folder: Path
+    pretraining: str | None = None  # a recipe to run, in place of the bundled weights
 
-    def model(self, name: str) -> str:
-        values = recipe_values(name)
-        if before := values["model"].get("continues"):
-            values["model"] = self.model(before)
+    def untrained(self) -> Values:
+        return dict(recipe_values(self.pretraining or _GENERAL)["model"])
+
+    def pretrained(self) -> str:
+        return self._trained(recipe_values(self.pretraining), _GENERAL) if self.pretraining else _GENERAL
+
+    def at_the_table(self) -> str:
+        return self._trained(recipe_values(_TABLE) | {"model": self.pretrained()}, _TABLE)
+
+    def _trained(self, values: Values, name: str) -> str:
         run_recipe(Recipe.read(values, name), self.folder / name)
         return str(self.folder / name)
 
@@ -58,7 +67,7 @@ def _alone(values: Values, source: str) -> Values:
 
 def _tamp(name: str, pretrained: bool, frozen: bool, mixed: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
-        model = stages.model("general") if pretrained else recipe_values("general")["model"]
+        model = stages.pretrained() if pretrained else stages.untrained()
         values = merged(recipe_values("transfer"), {"training": {"frozen": ["decoder"] * frozen}})
         return (values if mixed else _alone(values, "tamp")) | {"model": model}
 
@@ -67,7 +76,7 @@ def _tamp(name: str, pretrained: bool, frozen: bool, mixed: bool) -> Arm:
 
 def _smolvlm(name: str, frozen: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
-        tamp = recipe_values("transfer")["sources"]["tamp"] | {"observe": "model"}
+        tamp = recipe_values("transfer")["sources"]["tamp"] | {"observe": "model", "jitter": False}
         values = merged(recipe_values("smolvlm-tamp"), _SMOLVLM)
         values.update(sources={"tamp": tamp}, phases=[])
         if frozen:
@@ -80,12 +89,12 @@ def _smolvlm(name: str, frozen: bool) -> Arm:
 
 def _demonstrated(task: str, count: int, mixed: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
-        values = recipe_values("transfer-table")
+        values = recipe_values(_TABLE)
         for source in values["sources"].values():
             source["weight"] *= 1 - _DEMONSTRATED
         values["sources"][task] = stages.demonstrations(task, count)
         values["training"]["steps"] = min(values["training"]["steps"], _FEW_STEPS)
-        model = stages.model("transfer-table" if mixed else "general")
+        model = stages.at_the_table() if mixed else stages.pretrained()
         return (values if mixed else _alone(values, task)) | {"model": model}
 
     return Arm(f"{task}-{count}-{'mixture' if mixed else 'alone'}", recipe, "language-table", (task,))
@@ -111,11 +120,11 @@ def _finished(folder: Path) -> Iterator[Trial]:
             yield Trial(arm=arm.name, training_seed=seed, results=Results.from_file(path))
 
 
-def run_trial(arm: Arm, seed: int, folder: Path, episodes: int | None = None) -> None:
+def _run_trial(arm: Arm, seed: int, folder: Path, episodes: int | None, pretraining: str | None) -> None:
     model = folder / MODELS / f"{arm.name}-seed-{seed}"
     scenes = {"suite": arm.suite, "only": arm.rows, "episodes": episodes, "blame": False}
     job = Job.read(scenes | {"model": str(model)}, TRANSFER)
-    values = merged(arm.recipe(_Stages(folder / MODELS)), {"training": {"seed": seed}})
+    values = merged(arm.recipe(_Stages(folder / MODELS, pretraining)), {"training": {"seed": seed}})
     run_recipe(Recipe.read(values, arm.name), model, store=folder / MODELS / "shared")
     evaluate(job, folder / arm.name / f"seed-{seed}")
 
@@ -126,13 +135,16 @@ def study(
     seeds: int = 3,
     episodes: int | None = None,
     tell: Callable[[str], None] = print,
+    pretraining: str | None = None,
 ) -> Study:
     """The same call resumes. The tables and the plot hold every arm that the folder has results for."""
     names = chosen_arms(folder, TRANSFER, [arm.name for arm in ARMS], only)
+    if pretraining and not isinstance(getattr(read_recipe(pretraining), "model", None), NewModel):
+        raise InputError(f"{pretraining} must train a new model, so that `from-nothing` can have its shape.")
     for arm in (arm for arm in ARMS if arm.name in names):
         for seed in range(seeds if arm.repeated else 1):
             tell(f"{arm.name}, seed {seed}: training and evaluating")
-            run_trial(arm, seed, folder, episodes)
+            _run_trial(arm, seed, folder, episodes, pretraining)
             result = Study(trials=list(_finished(folder)))
             for suffix, content in (
                 ("json", (result.model_dump_json(indent=1) + "\n").encode()),

@@ -51,13 +51,15 @@ class Studio:
     def __init__(self) -> None:
         self._world, self._taken = Simulation(), 0
 
-    def photograph(self, random: Random, tidy: bool = False) -> tuple[StillLife, np.ndarray]:
+    def photograph(
+        self, random: Random, tidy: bool = False, fittings: bool = False
+    ) -> tuple[StillLife, np.ndarray]:
         """A new still life in which every solid can be seen, and its picture."""
         while True:
             scene = draw_still_life(random, tidy)
             picture, masks = self._picture(scene, random)
             if np.bincount(masks.ravel(), minlength=len(scene.solids) + 1).min() >= _FEWEST_PIXELS:
-                return scene, picture
+                return scene, _with_fittings(picture, masks, random) if fittings else picture
 
     def _picture(self, scene: StillLife, random: Random) -> tuple[np.ndarray, np.ndarray]:
         if (taken := self._taken) % _SCENES_PER_RESET == 0:  # pybullet keeps every shape, and slows down
@@ -88,6 +90,27 @@ def _backdrop(scene: StillLife, random: Random) -> np.ndarray:
         ]
         backdrop[patch] = random.uniform(0.2, 0.9) + np.array([random.uniform(-0.08, 0.08) for _ in range(3)])
     return (255 * backdrop).astype(np.uint8)
+
+
+def _with_fittings(picture: np.ndarray, solids: np.ndarray, random: Random) -> np.ndarray:
+    """Adds shaded lamps, shelves and rails: too large or too thin to be named, and clear of `solids`."""
+    picture, (rows, columns) = picture.copy(), np.indices(solids.shape)
+    for _ in range(random.randint(1, 5)):
+        reach = [
+            random.uniform(5, 16),
+            random.uniform(*random.choice(((0.5, 1.5), (2, 5), (6, 14), (6, 14)))),
+        ]
+        random.shuffle(reach)
+        x = (columns - random.uniform(0, SIZE[0])) / reach[0]
+        y = (rows - random.triangular(-5, SIZE[1], 0)) / reach[1]
+        x = x / (1 + random.uniform(-0.3, 0.3) * y.clip(-1, 1))
+        inside = np.hypot(x, y) < 1 if random.random() < 0.5 else np.maximum(abs(x), abs(y)) < 1
+        if not solids[inside].any():
+            shading = 1 + random.gauss(0, 0.1) * x[inside] + random.gauss(0, 0.1) * y[inside]
+            shading -= random.uniform(0, 0.3) * x[inside] ** 2
+            colour = 1 - random.random() ** 2 * 0.8 + np.array([random.gauss(0, 0.03) for _ in range(3)])
+            picture[inside] = 255 * (shading[:, None] * colour).clip(0, 1)
+    return picture
 
 
 shared_studio = functools.cache(Studio)

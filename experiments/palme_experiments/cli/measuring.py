@@ -138,7 +138,13 @@ def compare(out: Path, arms: tuple[str, ...] = (), episodes: int | None = None) 
     print(f"Tables: {out / comparison.COMPARISON}.md")
 
 
-def transfer(out: Path, arms: tuple[str, ...] = (), seeds: int = 3, episodes: int | None = None) -> None:
+def transfer(
+    out: Path,
+    arms: tuple[str, ...] = (),
+    seeds: int = 3,
+    episodes: int | None = None,
+    pretraining: str | None = None,
+) -> None:
     """Measure what pretraining and co-training are worth when robot data is scarce.
 
     Args:
@@ -146,10 +152,11 @@ def transfer(out: Path, arms: tuple[str, ...] = (), seeds: int = 3, episodes: in
         arms: Only these, such as tuned-mixture, smolvlm-lora or sort-10-alone. A wrong name lists all.
         seeds: Training seeds for each of the paper's five arms. The others have one.
         episodes: For each row; by default the suite's own number.
+        pretraining: A recipe to pretrain with, in place of the bundled model `general`.
     """
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    for table in study_tables(study(out, arms, seeds, episodes, tell)):
+    for table in study_tables(study(out, arms, seeds, episodes, tell, pretraining)):
         print_table(table)
     print(f"Tables and plot: {out / TRANSFER}.md, {out / TRANSFER}.png")
 

@@ -26,6 +26,7 @@ class GeneralSourceConfig(SourceConfig):
         default={"captions": 3, "questions": 6, "text": 1}, min_length=1
     )
     tidy: float = Field(default=0.0, ge=0, le=1)  # the share of pictures that are easy, with short answers
+    fittings: float = Field(default=0.0, ge=0, le=1)  # the share with things that no answer names
 
     def build(self, folder: Path, model: Model) -> GeneralSource:
         return GeneralSource(self, model, Senses(model))
@@ -46,8 +47,9 @@ class GeneralSource(Source):
             while len(tokens) < length:
                 tokens += [*tokenizer.encode(language.document(random), True), tokenizer.end]
             return text_row(tokens, "causal", length, tokenizer, random)
-        tidy = Random(f"tidy {seed} {index}").random() < self.config.tidy
-        scene, picture = shared_studio().photograph(random, tidy)
+        kind = Random(f"tidy {seed} {index}")
+        tidy, fittings = kind.random() < self.config.tidy, kind.random() < self.config.fittings
+        scene, picture = shared_studio().photograph(random, tidy, fittings)
         asked = itertools.chain(
             [language.caption(scene, random)] * (task == "captions"),
             (language.question(scene, random) for _ in itertools.count()),
