@@ -1,11 +1,14 @@
 import json
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
 from PIL import Image
 from safetensors.flax import load_file
 
+import palme
+from palme_envs.corpus.studio import shared_studio
 from palme_experiments import transfer
 from palme_experiments.evaluation.job import Results
 from palme_experiments.reporting.transfer import Study, Trial, study_tables
@@ -50,6 +53,21 @@ def test_the_papers_arms_differ_only_as_their_names_say(recipes):
         assert [tamp.scenes * tamp.tasks[t] / sum(tamp.tasks.values()) for t in ("p1", "p2")] == [320, 320]
 
 
+def test_the_bundled_start_has_its_recipes_shape_and_sees_what_is_on_what():
+    model, recipe = palme.load("general"), read_recipe("general").model
+    assert (model.config.decoder, model.config.encoders["scene"]) == (
+        recipe.decoder,
+        recipe.encoders["scene"],
+    )
+    right = 0
+    for seed in range(20):
+        scene, picture = shared_studio().photograph(Random(f"unseen {seed}"), tidy=True)
+        said = model.generate(["Given ", picture, ". Q: name the colours A:"], max_tokens=20).text
+        towers = {" on ".join(solid.colour for solid in reversed(tower)) for tower in scene.towers}
+        right += set(said.strip(" .").split(", ")) == towers
+    assert right >= 15
+
+
 def test_only_the_demonstrations_teach_their_task(recipes):
     for recipe in (read_recipe("transfer-table"), recipes["sort-10-mixture"], recipes["line-1-mixture"]):
         assert not [t for t in recipe.sources["language-table"].tasks if t.startswith(("sort", "line"))]
@@ -67,7 +85,7 @@ def test_jitter_changes_frames_but_no_answer_nor_a_frame_whose_places_are_asked(
         assert np.array_equal(before.prefix[1], after.prefix[1]) == ("of the table" in pair.answer)
 
 
-def test_the_interval_is_over_training_seeds():
+def test_the_interval_covers_training_seeds_and_scenes():
     def trial(seed, p1, p2):
         rows = [
             {"task": task, "successes": count, "episodes": 10, "ci95": (0, 1)}
@@ -81,6 +99,9 @@ def test_the_interval_is_over_training_seeds():
     assert table.rows == [
         ["tuned-alone", "p1: 5, 6, 7 of 10; p2: 3, 4, 5 of 10", "50.0% [25.2, 74.8]", "48.6%"]
     ]
+    # Wilson's upper bound for none of 20 is z² / (20 + z²).
+    (table,) = study_tables(Study(trials=[trial(seed, 0, 0) for seed in range(3)]))
+    assert table.rows[0][2] == "0.0% [0.0, 16.1]"
 
 
 @pytest.mark.usefixtures("small_shards")

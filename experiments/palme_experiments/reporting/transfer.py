@@ -22,8 +22,8 @@ _PAPER = {
 }
 _TITLES = {"tamp": "TAMP at 1% of the data", "language-table": "Language-Table from a few demonstrations"}
 _NOTE = (
-    "The planners see only the image. An arm's interval is Student's 95% over its training seeds, or with "
-    "one seed Wilson's over its scenes."
+    "The planners see only the image. An arm's 95% interval covers both Student's over its training "
+    "seeds, if it has several, and Wilson's over its test scenes."
 )
 
 
@@ -49,10 +49,12 @@ class _Arm(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float]:
+        """Seeds share their test scenes, so seeds that agree do not make the result certain."""
+        scenes = sum(row.episodes for row in self.runs[0].rows)
+        intervals = [wilson(round(self.rates.mean() * scenes), scenes)]
         if len(self.runs) > 1:
-            return mean_interval(self.rates, 1.0)
-        rows = self.runs[0].rows
-        return wilson(sum(row.successes or 0 for row in rows), sum(row.episodes for row in rows))
+            intervals.append(mean_interval(self.rates, 1.0))
+        return min(low for low, _ in intervals), max(high for _, high in intervals)
 
     def cells(self) -> list[str]:
         counts = (
