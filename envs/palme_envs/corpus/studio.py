@@ -94,7 +94,8 @@ def _backdrop(scene: StillLife, random: Random) -> np.ndarray:
 
 def _with_fittings(picture: np.ndarray, solids: np.ndarray, random: Random) -> np.ndarray:
     """Adds shaded lamps, shelves and rails: too large or too thin to be named, and clear of `solids`."""
-    picture, (rows, columns) = picture.copy(), np.indices(solids.shape)
+    picture = picture.copy()
+    rows, columns = np.meshgrid(np.arange(SIZE[1]), np.arange(SIZE[0]), indexing="ij")
     for _ in range(random.randint(1, 5)):
         reach = [
             random.uniform(5, 16),
