@@ -23,10 +23,8 @@ COLOURS = {
 }
 FLAT, SHAPES = ("box", "can"), ("box", "can", "ball", "cone", "pyramid")
 _HIGHEST_TOWER = 4
-_APART, _CONTRAST = (
-    1.45,
-    0.22,
-)  # in a tidy scene: widths between towers, and a solid's colour from the floor's
+_APART = 1.45  # widths between the towers of a tidy scene
+_CONTRAST = 0.22  # between a tidy scene's floor and each solid, in RGB
 
 
 class Solid(NamedTuple):

@@ -155,8 +155,9 @@ class TampSource(Source):
         scene, random = Scene.from_state(sensed["state"]), Random(f"{seed} {index} {config.observe}")
 
         drawn = number * SHARD_SIZE + item
-        tasks = [self._tasks.at(drawn)[0]] if config.one_question else config.tasks
-        if config.jitter and config.observe == "rgb" and _ABOUT_PLACES.isdisjoint(tasks):
+        if config.one_question:  # each task has exactly its share of the scenes
+            config = config.model_copy(update={"tasks": {self._tasks.at(drawn)[0]: 1.0}})
+        if config.jitter and config.observe == "rgb" and _ABOUT_PLACES.isdisjoint(config.tasks):
             sensed["rgb"] = jittered(sensed["rgb"], random)
         observations, referrals = self._observations(sensed), {}
         if self._refers:  # any numbers, in any order and at any distance, so that more cubes are nothing new
@@ -165,7 +166,8 @@ class TampSource(Source):
             observations = [Numbered(observation, numbers, gaps) for observation in observations]
             referrals = {cube.name: REFERRALS[n - 1] for cube, n in zip(scene.cubes, numbers, strict=True)}
         if config.one_question:
-            pairs = self._only_pair(scene, drawn, referrals)
+            pairs = draw_exchanges(scene, config, Random(drawn), self.wordings, referrals)
+            pairs = itertools.islice(pairs, 1)
         else:
             pairs = draw_exchanges(scene, config, random, self.wordings, referrals)
         return self.senses.form.example(observations, pairs)
@@ -187,12 +189,6 @@ class TampSource(Source):
         if self.config.observe == "model":
             return self.senses(sensed)
         return {"rgb": [sensed["rgb"]], "state": [State(sensed["state"])], "nothing": []}[self.config.observe]
-
-    def _only_pair(self, scene: Scene, number: int, referrals: Mapping[str, str]) -> Iterator[Exchange]:
-        """Each task has exactly its share of the scenes."""
-        task, _ = self._tasks.at(number)
-        config = self.config.model_copy(update={"tasks": {task: 1.0}})
-        return itertools.islice(draw_exchanges(scene, config, Random(number), self.wordings, referrals), 1)
 
     def validation_sets(self) -> dict[str, TampSource]:
         """Each task on validation scenes, and each kind of request in the validation wordings too."""
