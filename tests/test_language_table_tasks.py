@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from palme_envs.grammar import Plan
-from palme_envs.language_table import board, goals, layouts, practice, wordings
+from palme_envs.language_table import board, errands, goals, layouts, practice, wordings
 from palme_envs.language_table.goals import ALONG, BESIDE, SEPARATE, TO_BLOCK, TO_PLACE, Goal
 from palme_envs.language_table.grammar import GRAMMAR, parse_command, print_command
 from palme_envs.language_table.problems import UNSEEN_PAIRS, draw_problem
@@ -162,6 +162,18 @@ def test_a_planner_is_taught_done_only_where_the_goal_holds(task):
             done += not request.reply.skills
             assert request.reply.skills or goals.holds(request.goal, layout, layout)
     assert done > 30
+
+
+def test_an_errand_moves_only_the_few_blocks_that_it_names_and_ends_when_they_are_there():
+    random, done = Random(0), []
+    for layout, requests in (errands.lesson(random) for _ in range(200)):
+        for template, goal, _, reply in requests:
+            named = [b for b in board.EIGHT if any(word in template for word in board.NAMES[b].split())]
+            wanted = [goal._replace(block=block) for block in named]
+            assert len(named) in (2, 4) and {parse_command(skill) for skill in reply.skills} <= set(wanted)
+            done.append(not reply.skills)
+            assert reply.skills or all(goals.holds(command, layout, layout) for command in wanted)
+    assert 0.15 < np.mean(done) < 0.5
 
 
 @pytest.mark.parametrize("task", goals.TASKS[:-1])

@@ -16,7 +16,7 @@ Placed = dict[int, tuple[float, float, float]]
 _ROAMED_AREA = WORKSPACE + np.array([[0.02], [-0.02]])
 
 
-def _lay_out(blocks: Sequence[int], spot: Callable[[int, Placed], Point], random: Random) -> np.ndarray:
+def lay_out(blocks: Sequence[int], spot: Callable[[int, Placed], Point], random: Random) -> np.ndarray:
     placed: Placed = {}
     for block in blocks:
         while block not in placed:
@@ -25,11 +25,11 @@ def _lay_out(blocks: Sequence[int], spot: Callable[[int, Placed], Point], random
     return as_layout(placed)
 
 
-def _anywhere(random: Random) -> Point:
+def anywhere(random: Random) -> Point:
     return draw_point(random, START_AREA if random.random() < 0.75 else _ROAMED_AREA)
 
 
-def _around(centre: Sequence[float], nearest: float, farthest: float, random: Random) -> Point:
+def around(centre: Sequence[float], nearest: float, farthest: float, random: Random) -> Point:
     bearing, distance = random.uniform(0, math.tau), random.uniform(nearest, farthest)
     return centre[0] + distance * math.cos(bearing), centre[1] + distance * math.sin(bearing)
 
@@ -45,21 +45,21 @@ def sorting(random: Random) -> np.ndarray:
     def spot(block: int, placed: Placed) -> Point:
         corner, chance = oracle.corner_of(block), random.random()
         if block in unfinished and chance > 0.4:
-            return _anywhere(random)
+            return anywhere(random)
         if block in unfinished and chance < 0.1:
             corner = random.choice(board.CORNERS)
         aim = PLACES[corner].clip(*AIMED_AREA).tolist()
         if block in unfinished and chance >= 0.1:
             while not board.inside(
-                np.array(point := _around(PLACES[corner].tolist(), 0.1, 0.16, random)), WORKSPACE
+                np.array(point := around(PLACES[corner].tolist(), 0.1, 0.16, random)), WORKSPACE
             ):
                 pass
             return point
-        while math.dist(point := _around(aim, 0, random.choice((0.025, 0.08)), random), PLACES[corner]) > 0.1:
+        while math.dist(point := around(aim, 0, random.choice((0.025, 0.08)), random), PLACES[corner]) > 0.1:
             pass
         return point
 
-    return _lay_out(random.sample(EIGHT, len(EIGHT)), spot, random)
+    return lay_out(random.sample(EIGHT, len(EIGHT)), spot, random)
 
 
 def lining_up(random: Random) -> np.ndarray:
@@ -73,9 +73,9 @@ def lining_up(random: Random) -> np.ndarray:
             return goals.ROW_X + random.gauss(0, scatter), y
         if random.random() < 0.6 / math.sqrt(len(unfinished) or 1):
             return goals.ROW_X + random.choice((-1, 1)) * random.uniform(0.02, 0.06), y
-        return _anywhere(random)
+        return anywhere(random)
 
-    return _lay_out(blocks, spot, random)
+    return lay_out(blocks, spot, random)
 
 
 def grouping(random: Random) -> np.ndarray:
@@ -88,15 +88,15 @@ def grouping(random: Random) -> np.ndarray:
         sign = -1 if block in sides[-1] else 1
         near = [other for other in sides[sign] if other in placed and other not in unfinished]
         if near and block not in unfinished and random.random() < 0.97:
-            return _around(
+            return around(
                 placed[near[0] if random.random() < 0.8 else random.choice(near)], 0.03, 0.05, random
             )
         if near and random.random() < 0.4:
-            return _around(placed[near[0]], 0.06, 0.14, random)
-        x, y = _anywhere(random)
+            return around(placed[near[0]], 0.06, 0.14, random)
+        x, y = anywhere(random)
         return x, sign * (max(abs(y), 0.02) if block in unfinished else 0.07 + 0.7 * abs(y))
 
-    return _lay_out(sorted(blocks, key=unfinished.__contains__), spot, random)
+    return lay_out(sorted(blocks, key=unfinished.__contains__), spot, random)
 
 
 def pairing(random: Random, blocks: Sequence[int] = EIGHT, same_colour: bool = True) -> np.ndarray:
@@ -108,9 +108,9 @@ def pairing(random: Random, blocks: Sequence[int] = EIGHT, same_colour: bool = T
         ]
         chance = random.random() * (1 if same_colour else 2)
         if not near or chance > 0.75:
-            return _anywhere(random)
-        return _around(
+            return anywhere(random)
+        return around(
             placed[random.choice(near)], *((0.03, 0.047) if chance < 0.45 else (0.047, 0.075)), random
         )
 
-    return _lay_out(random.sample(blocks, len(blocks)), spot, random)
+    return lay_out(random.sample(blocks, len(blocks)), spot, random)

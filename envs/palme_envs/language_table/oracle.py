@@ -3,7 +3,7 @@
 It stops a little inside each task's limit, so that a planner which copies it from pixels can afford to err.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from palme_envs.language_table.goals import TO_BLOCK, TO_PLACE, TO_ROW, Goal
 from palme_envs.language_table.grammar import print_command
 
 INPUTS = ("state", "start", "goal")
-TOUCHING, AT_CORNER, GROUPED, IN_ROW = 0.0485, 0.105, 0.07, 0.022
+TOUCHING, AT_PLACE, GROUPED, IN_ROW = 0.0485, 0.105, 0.07, 0.022
 _HUB_OFFSET = 0.15
 
 
@@ -24,12 +24,10 @@ def corner_of(block: int) -> str:
     return CORNERS[board.colour_of(block)]
 
 
-def _sort(layout: np.ndarray) -> list[Goal]:
-    """The nearest to its corner first, which clears the way for the others."""
-    gaps = sorted(
-        (length(centres(layout)[block] - PLACES[corner_of(block)]), block) for block in blocks_in(layout)
-    )
-    return [Goal(TO_PLACE, block, where=corner_of(block)) for gap, block in gaps if gap > AT_CORNER]
+def to_places(layout: np.ndarray, places: Mapping[int, str]) -> list[Goal]:
+    """The block nearest to its place first, which clears the way for the others."""
+    gaps = sorted((length(centres(layout)[block] - PLACES[place]), block) for block, place in places.items())
+    return [Goal(TO_PLACE, block, where=places[block]) for gap, block in gaps if gap > AT_PLACE]
 
 
 def hub_of(layout: np.ndarray, side: str) -> int:
@@ -52,9 +50,9 @@ def _group(layout: np.ndarray, side: str) -> list[Goal]:
     ]
 
 
-def _line(layout: np.ndarray) -> list[Goal]:
+def to_row(layout: np.ndarray, blocks: Sequence[int]) -> list[Goal]:
     """The farthest from the middle row first."""
-    gaps = sorted((abs(layout[block, 1] - goals.ROW_X), block) for block in blocks_in(layout))
+    gaps = sorted((abs(layout[block, 1] - goals.ROW_X), block) for block in blocks)
     return [Goal(TO_ROW, block) for gap, block in reversed(gaps) if gap > IN_ROW]
 
 
@@ -64,11 +62,9 @@ def commands_for(goal: Goal, layout: np.ndarray, start: np.ndarray | None = None
         return [Goal(TO_BLOCK, goal.block, goal.other)] * bool(apart)
     if goal.task in goals.COMMANDS:
         return [] if goals.holds(goal, layout if start is None else start, layout) else [goal]
-    return (
-        _group(layout, goal.where)
-        if goal.task == "group"
-        else {"sort": _sort, "line": _line}[goal.task](layout)
-    )
+    if goal.task == "sort":
+        return to_places(layout, {block: corner_of(block) for block in blocks_in(layout)})
+    return _group(layout, goal.where) if goal.task == "group" else to_row(layout, blocks_in(layout))
 
 
 def plan(observation: Mapping[str, Any]) -> Plan:

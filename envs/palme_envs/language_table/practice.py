@@ -31,15 +31,19 @@ class Request(NamedTuple):
 Lesson = tuple[np.ndarray, Iterator[Request]]  # a layout, and requests about it
 
 
-def _reply(commands: list[Goal]) -> Plan:
+def first_of(commands: list[Goal]) -> Plan:
     return Plan(tuple(map(print_command, commands[:1])))
 
 
-def _long(goal: Goal, layout: np.ndarray, earlier: Goal, random: Random) -> Request:
+def any_last(commands: list[Goal], earlier: Goal, random: Random) -> Goal | None:
     """Only the image can be trusted, so the last command is any that the task has."""
+    return random.choice([earlier] * 4 + commands[:1]) if random.random() < 0.6 else None
+
+
+def _long(goal: Goal, layout: np.ndarray, earlier: Goal, random: Random) -> Request:
     commands = oracle.commands_for(goal, layout)
-    last = random.choice([earlier] * 4 + commands[:1]) if random.random() < 0.6 else None
-    return Request(wordings.draw_template(goal.task, random), goal, last, _reply(commands))
+    last = any_last(commands, earlier, random)
+    return Request(wordings.draw_template(goal.task, random), goal, last, first_of(commands))
 
 
 def draw_command(layout: np.ndarray, random: Random, task: str | None = None) -> Goal:
@@ -90,7 +94,10 @@ def _closest(layout: np.ndarray, random: Random, begun_share: float = 0.4) -> It
             command = Goal(TO_BLOCK, goal.block, goal.other)
             commands = oracle.commands_for(goal, layout) if begun else [command]
             yield Request(
-                wordings.draw_template("closest", random), goal, command if begun else None, _reply(commands)
+                wordings.draw_template("closest", random),
+                goal,
+                command if begun else None,
+                first_of(commands),
             )
 
 
@@ -104,7 +111,7 @@ def _commands(layout: np.ndarray, random: Random) -> Iterator[Request]:
         # Where the block began cannot be seen, so these two get one attempt.
         done = begun and (goal.task in (ALONG, SEPARATE) or not oracle.commands_for(goal, layout))
         template, last = wordings.draw_template(goal.task, random), goal if begun else None
-        yield Request(template, goal, last, _reply([] if done else [goal]))
+        yield Request(template, goal, last, first_of([] if done else [goal]))
 
 
 def _impossible(layout: np.ndarray, random: Random) -> Iterator[Request]:
@@ -153,7 +160,7 @@ def _lesson(
 
 def _underway(task: str, random: Random) -> Lesson:
     layout, goal, last = underway.draw(task, random)
-    reply = _reply(oracle.commands_for(goal, layout))
+    reply = first_of(oracle.commands_for(goal, layout))
     first = [Request(wordings.draw_template(task, random), goal, last, reply)] * (last is not None)
     return layout, itertools.chain(first, _closest(layout, random, begun_share=0))
 

@@ -16,7 +16,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from palme import Model
 from palme.mixtures import Example
 from palme_encoders.objects import Detections
-from palme_envs.language_table import board, goals, practice, wordings
+from palme_envs.language_table import board, errands, goals, practice, wordings
 from palme_envs.language_table.grammar import GRAMMAR, print_command
 from palme_envs.language_table.questions import DRILLS, QUESTIONS, failure
 from palme_envs.tamp.practice import scatter_filler
@@ -24,6 +24,7 @@ from palme_experiments.training.sources import Source, SourceConfig, as_typed, k
 from palme_policies.prompts import Exchange, Form
 
 TASKS = (*practice.LESSONS, *DRILLS)
+_LESSONS = practice.LESSONS | {"errand": errands.lesson}
 _ASKED = DRILLS | {"failure": failure}
 _POSITION_NOISE = 0.001  # metres
 _MOST_PAIRS = 12
@@ -42,7 +43,7 @@ class BoardSourceConfig(SourceConfig):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: dict[str, float]) -> dict[str, float]:
-        return known_tasks(tasks, (*TASKS, "failure"))
+        return known_tasks(tasks, (*_LESSONS, *_ASKED))
 
     def build(self, folder: Path, model: Model) -> BoardSource:
         return BoardSource(self, Form.of(model))
@@ -86,7 +87,7 @@ class BoardSource(Source):
             layout = practice.any_layout(random)
             pairs = _questions(layout, [task], random)
         else:
-            layout, requests = practice.LESSONS[task](random)
+            layout, requests = _LESSONS[task](random)
             pairs = (self._pair(r, layout, random) for r in itertools.islice(requests, _MOST_PAIRS))
             if self.split == "train":
                 pairs = itertools.chain(pairs, _questions(layout, list(QUESTIONS), random))
