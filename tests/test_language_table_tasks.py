@@ -166,11 +166,12 @@ def test_a_planner_is_taught_done_only_where_the_goal_holds(task):
 
 def test_an_errand_moves_only_the_few_blocks_that_it_names_and_ends_when_they_are_there():
     random, done = Random(0), []
-    for layout, requests in (errands.lesson(random) for _ in range(200)):
+    for layout, requests in (errands.lesson(random) for _ in range(1000)):
         for template, goal, _, reply in requests:
             named = [b for b in board.EIGHT if any(word in template for word in board.NAMES[b].split())]
+            named = named or goals.on_side(layout, "left" if "left" in template else "right")
             wanted = [goal._replace(block=block) for block in named]
-            assert len(named) in (2, 4) and {parse_command(skill) for skill in reply.skills} <= set(wanted)
+            assert len(named) <= 4 and {parse_command(skill) for skill in reply.skills} <= set(wanted)
             done.append(not reply.skills)
             assert reply.skills or all(goals.holds(command, layout, layout) for command in wanted)
     assert 0.15 < np.mean(done) < 0.5

@@ -60,6 +60,24 @@ def test_frame_action_and_task_line_up_across_files(dataset):
     np.testing.assert_allclose([statistics["mean"][0], statistics["std"][1]], [17.5, np.arange(36).std()])
 
 
+def test_each_subtask_gives_as_many_frames_with_the_question_of_its_start(tmp_path):
+    push = "push the red moon to the center"
+    steps = (Step(numbered(n), {"action": np.float32([0, 0])}) for n in range(13))
+    recording = Recording("tidy up", 0, {0: push, 9: push, 12: "done"}, steps)
+    lerobot_writer.write_part(tmp_path, Part(0, 0, 0), [recording], 10)
+    lerobot_writer.finish(tmp_path, [Part(0, 0, 0)], ["tidy up"], 10, "mine")
+    source = {"type": "lerobot", "path": str(tmp_path), "per_subtask": 3}
+    records = list(LeRobotSourceConfig(**source, robot="language-table").records())
+    assert [r.images[0].read().max() // 6 for r in records] == [0, 3, 6, 9, 10, 11, 12, 12, 12]
+    reply = "Push the red moon to the center."
+    assert [r.asked[0][1:] for r in records] == [
+        asked for asked in ((reply, ()), (reply, (push,)), ("Done.", (push,))) for _ in range(3)
+    ]
+    for misplaced in (source, source | {"robot": "tamp", "every": 2}):
+        with pytest.raises(InputError, match="`per_subtask` with a `robot`"):
+            LeRobotSourceConfig.read(misplaced, "mine")
+
+
 @pytest.mark.parametrize(
     ("lost", "message"),
     [

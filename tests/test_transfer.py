@@ -21,7 +21,7 @@ class Unmade(transfer._Stages):
         return "transfer-table"
 
     def demonstrations(self, task, count):
-        return {"type": "lerobot", "path": f"{task}-{count}", "weight": 0.2}
+        return {"type": "lerobot", "path": f"{task}-{count}", "weight": 1}
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +69,10 @@ def test_the_bundled_start_has_its_recipes_shape_and_sees_what_is_on_what():
 
 
 def test_only_the_demonstrations_teach_their_task(recipes):
-    for recipe in (read_recipe("transfer-table"), recipes["sort-10-mixture"], recipes["line-1-mixture"]):
-        assert not [t for t in recipe.sources["language-table"].tasks if t.startswith(("sort", "line"))]
+    table = read_recipe("transfer-table")
+    for stage in (table, *table.phases, recipes["sort-10-mixture"], recipes["line-1-mixture"]):
+        assert not [t for t in stage.sources["language-table"].tasks if t.startswith(("sort", "line"))]
+    assert recipes["line-0-mixture"].sources.keys() == table.sources.keys()
     assert rows_of(recipes["sort-40-alone"], "sort") == rows_of(recipes["sort-40-mixture"], "sort")
 
 

@@ -19,8 +19,7 @@ TRANSFER = "transfer"
 _GENERAL, _TABLE = "general", "transfer-table"
 Values = dict[str, Any]
 _SMOLVLM = {"batch": {"rows": 4, "length": 160}, "training": {"steps": 480, "save_every": 160}}
-_FEW_STEPS = 600  # after demonstrations join, of which `_DEMONSTRATED` are theirs
-_DEMONSTRATED = 0.2
+_STEPS = {"sort": 1200, "line": 40}  # with more, one demonstration is learnt by heart
 
 
 class Arm(NamedTuple):
@@ -54,8 +53,8 @@ class _Stages(NamedTuple):
         scenes = {"suite": "language-table", "only": (task,), "episodes": count, "split": "train"}
         path = self.folder / f"{task}-{count}-demonstrations"
         collect(Job.read(scenes | {"planner": "oracle", "policy": "scripted", "blame": False}, task), path)
-        source = {"type": "lerobot", "path": str(path), "robot": "language-table", "held_out": 0}
-        return source | {"weight": _DEMONSTRATED, "batch": {"rows": 32, "length": 64}}
+        source = {"type": "lerobot", "path": str(path), "robot": "language-table", "per_subtask": 4}
+        return source | {"weight": 1, "held_out": 0, "batch": {"rows": 32, "length": 80}}
 
 
 def _alone(values: Values, source: str) -> Values:
@@ -89,11 +88,11 @@ def _smolvlm(name: str, frozen: bool) -> Arm:
 
 def _demonstrated(task: str, count: int, mixed: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
-        values = recipe_values(_TABLE)
-        for source in values["sources"].values():
-            source["weight"] *= 1 - _DEMONSTRATED
-        values["sources"][task] = stages.demonstrations(task, count)
-        values["training"]["steps"] = min(values["training"]["steps"], _FEW_STEPS)
+        training = {"steps": _STEPS[task], "optimizer": {"warmup_steps": 5}}
+        values = merged(recipe_values(_TABLE), {"training": training})
+        values["sources"] |= values.pop("phases")[-1]["sources"]
+        if count:
+            values["sources"][task] = stages.demonstrations(task, count)
         model = stages.at_the_table() if mixed else stages.pretrained()
         return (values if mixed else _alone(values, task)) | {"model": model}
 
@@ -108,8 +107,9 @@ ARMS = (
     _tamp("tuned-mixture", pretrained=True, frozen=False, mixed=True),
     _smolvlm("smolvlm-frozen", frozen=True),
     _smolvlm("smolvlm-lora", frozen=False),
+    _demonstrated("sort", 0, mixed=True),
     *(_demonstrated("sort", count, mixed) for count in (10, 40) for mixed in (False, True)),
-    _demonstrated("line", 1, mixed=True),
+    *(_demonstrated("line", count, mixed=True) for count in (0, 1)),
 )
 
 

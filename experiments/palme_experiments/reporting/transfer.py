@@ -12,13 +12,14 @@ from palme_experiments.evaluation.job import Results
 from palme_experiments.evaluation.statistics import mean_interval, wilson
 from palme_experiments.reporting.tables import MISSING, Table
 
-# Driess et al. 2023, in percent: the mean of p1 and p2 at 1% of the data.
+# Driess et al. 2023, in percent: the mean of p1 and p2 at 1% of the data, and the best `sort`.
 _PAPER = {
     "frozen-alone": 31.8,
     "from-nothing": 42.9,
     "tuned-alone": 48.6,
     "frozen-mixture": 74.3,
     "tuned-mixture": 94.9,
+    "sort-40-mixture": 58.8,
 }
 _TITLES = {"tamp": "TAMP at 1% of the data", "language-table": "Language-Table from a few demonstrations"}
 _NOTE = (

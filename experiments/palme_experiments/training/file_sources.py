@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from palme import InputError, Model
 from palme.mixtures import Example, shuffled
@@ -22,7 +22,7 @@ from palme_policies.interfaces import canonical
 from palme_policies.loading import load_robot
 from palme_policies.prompts import Exchange, Form, told
 from palme_policies.senses import Senses
-lazy from palme_experiments.data.lerobot import LeRobotDataset  # pyarrow is slow to import
+lazy from palme_experiments.data.lerobot import Frame, LeRobotDataset  # pyarrow is slow to import
 
 _WHICH_TASK = "What is the robot doing?"
 
@@ -108,6 +108,13 @@ class LeRobotSourceConfig(_RecordsConfig):
     cameras: tuple[str, ...] = ()  # by default the dataset's first
     every: PositiveInt = 1  # frames, besides those at which a subtask starts
     robot: str | None = None  # whose planner the subtasks teach
+    per_subtask: PositiveInt = 1  # frames, with `robot`
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_frames(self) -> Self:
+        if (self.every if self.robot else self.per_subtask) > 1:
+            raise ValueError("frames are chosen by `per_subtask` with a `robot`, and else by `every`")
+        return self
 
     def inputs(self) -> list[Path]:
         folder = Path(self.path)
@@ -121,22 +128,26 @@ class LeRobotSourceConfig(_RecordsConfig):
     def records(self) -> Iterator[Record]:
         dataset = LeRobotDataset(Path(self.path))
         for frames in dataset.episodes(self.cameras or dataset.cameras[:1]):
-            steps = [frame.subtask for frame in frames if frame.begins and frame.subtask]
-            if self.robot and not steps:
-                raise InputError(f"{frames[0].origin}: `robot` needs subtasks, and this episode has none.")
-            count = 0
-            for number, frame in enumerate(frames):
-                begins = bool(frame.begins and frame.subtask)
-                count += begins
-                if self.robot and begins:
-                    asked = self._planned(frame.task, steps, count - 1)
-                elif self.robot or (number % self.every and not begins):
-                    continue
-                else:
-                    asked = (
-                        Asked(frame.task, frame.subtask) if frame.subtask else Asked(_WHICH_TASK, frame.task)
-                    )
+            for frame, asked in (self._decisions if self.robot else self._descriptions)(frames):
                 yield Record(origin=frame.origin, images=frame.images, asked=[asked])
+
+    def _descriptions(self, frames: list[Frame]) -> Iterator[tuple[Frame, Asked]]:
+        for number, frame in enumerate(frames):
+            if number % self.every == 0 or (frame.begins and frame.subtask):
+                task, subtask = frame.task, frame.subtask
+                yield frame, Asked(task, subtask) if subtask else Asked(_WHICH_TASK, task)
+
+    def _decisions(self, frames: list[Frame]) -> Iterator[tuple[Frame, Asked]]:
+        """A short subtask repeats its frames, so that `done` weighs as much as a long skill."""
+        starts = [number for number, frame in enumerate(frames) if frame.begins] + [len(frames)]
+        spans = [(start, end) for start, end in itertools.pairwise(starts) if frames[start].subtask]
+        if not spans:
+            raise InputError(f"{frames[0].origin}: `robot` needs subtasks, and this episode has none.")
+        steps = [str(frames[start].subtask) for start, _ in spans]
+        for done, (start, end) in enumerate(spans):
+            asked = self._planned(frames[start].task, steps, done)
+            for part in range(self.per_subtask):
+                yield frames[start + (end - start) * part // self.per_subtask], asked
 
     def _planned(self, task: str, steps: Sequence[str], done: int) -> Asked:
         robot = load_robot(self.robot or "")
