@@ -19,7 +19,7 @@ TRANSFER = "transfer"
 _GENERAL, _TABLE = "general", "transfer-table"
 Values = dict[str, Any]
 _SMOLVLM = {"batch": {"rows": 4, "length": 160}, "training": {"steps": 480, "save_every": 160}}
-_STEPS = {"sort": 1200, "line": 40}  # with more, one demonstration is learnt by heart
+_STEPS = {"sort": 1200, "line": 100}  # in the mixture, of which the demonstrations are half
 
 
 class Arm(NamedTuple):
