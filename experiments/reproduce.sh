@@ -80,7 +80,8 @@ palme compare --out "$folder/encoders"
 cp "$folder/encoders/comparison.json" experiments/results/
 palme transfer --out "$folder/transfer" --arms {frozen,tuned}-{alone,mixture} from-nothing
 palme transfer --out "$folder/transfer" --arms smolvlm-{frozen,lora} --episodes 200
-palme transfer --out "$folder/transfer" --arms sort-{10,40}-alone sort-{0,10,40}-mixture line-{0,1}-mixture
+palme transfer --out "$folder/transfer" --arms sort-{10,40}-{alone,mixture} line-1-mixture
+palme transfer --out "$folder/transfer" --arms {sort,line}-0-mixture --episodes 40
 cp "$folder/transfer/transfer.json" experiments/results/
 cp "$folder/transfer/transfer.png" docs/
 python -m palme_experiments.reporting.docs

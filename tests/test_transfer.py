@@ -35,7 +35,7 @@ def rows_of(recipe, source):
 
 
 def test_the_papers_arms_differ_only_as_their_names_say(recipes):
-    five = {arm.name: recipes[arm.name] for arm in transfer.ARMS if arm.repeated}
+    five = {arm.name: recipes[arm.name] for arm in transfer.ARMS if arm.repeated and arm.suite == "tamp"}
     assert {
         name: (r.model == "general", r.training.frozen, len(r.sources) > 1) for name, r in five.items()
     } == {

@@ -19,7 +19,6 @@ TRANSFER = "transfer"
 _GENERAL, _TABLE = "general", "transfer-table"
 Values = dict[str, Any]
 _SMOLVLM = {"batch": {"rows": 4, "length": 160}, "training": {"steps": 480, "save_every": 160}}
-_STEPS = {"sort": 1200, "line": 100}  # in the mixture, of which the demonstrations are half
 
 
 class Arm(NamedTuple):
@@ -88,7 +87,7 @@ def _smolvlm(name: str, frozen: bool) -> Arm:
 
 def _demonstrated(task: str, count: int, mixed: bool) -> Arm:
     def recipe(stages: _Stages) -> Values:
-        training = {"steps": _STEPS[task], "optimizer": {"warmup_steps": 5}}
+        training = {"steps": 1200 if count > 1 else 100, "optimizer": {"warmup_steps": 5}}
         values = merged(recipe_values(_TABLE), {"training": training})
         values["sources"] |= values.pop("phases")[-1]["sources"]
         if count:
@@ -96,7 +95,8 @@ def _demonstrated(task: str, count: int, mixed: bool) -> Arm:
         model = stages.at_the_table() if mixed else stages.pretrained()
         return (values if mixed else _alone(values, task)) | {"model": model}
 
-    return Arm(f"{task}-{count}-{'mixture' if mixed else 'alone'}", recipe, "language-table", (task,))
+    name = f"{task}-{count}-{'mixture' if mixed else 'alone'}"
+    return Arm(name, recipe, "language-table", (task,), repeated=count == 10)
 
 
 ARMS = (
