@@ -150,7 +150,7 @@ def transfer(
     Args:
         out: A new folder, or one that holds this study: the same command resumes.
         arms: Only these, such as tuned-mixture, smolvlm-lora or sort-10-alone. A wrong name lists all.
-        seeds: Training seeds for each of the paper's five arms. The others have one.
+        seeds: Training seeds for the paper's five arms and those with ten demonstrations. Others have one.
         episodes: For each row; by default the suite's own number.
         pretraining: A recipe to pretrain with, in place of the bundled model `general`.
     """
