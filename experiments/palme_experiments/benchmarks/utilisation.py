@@ -16,7 +16,8 @@ from palme_encoders.layers import on_cpu
 from palme_experiments.benchmarks import measure as timing
 from palme_experiments.training.vocabulary import train_tokenizer
 
-_ROWS, _BATCHES = 4, 32  # an update has a quarter of a million tokens
+_UPDATE_ROWS = 128  # a quarter of a million tokens
+_ROOM_FOR_FOUR = 72 << 30  # bytes; with less, a batch has two rows
 _PEAKS = {"NVIDIA H100 80GB HBM3": 989.4, "NVIDIA H200": 989.4}  # dense bfloat16 TFLOP/s, by the datasheets
 
 
@@ -24,24 +25,25 @@ def measure() -> list[timing.Row]:
     if on_cpu():
         raise palme.InputError("The benchmark `utilisation` needs an accelerator, and JAX finds none.")
     config, random = palme.PRESETS["1b"], np.random.default_rng(0)
+    batch_rows = 4 if jax.devices()[0].memory_stats()["bytes_limit"] > _ROOM_FOR_FOUR else 2
+    count = _UPDATE_ROWS // batch_rows
     model = palme.Model.create(palme.ModelConfig(decoder=config), train_tokenizer(1024))
-    training = TrainingConfig(steps=100, precision="bfloat16", accumulate={0: _BATCHES})
+    training = TrainingConfig(steps=100, precision="bfloat16", accumulate={0: count})
     trainer = Trainer(model.network, functools.partial(answer_loss, ()), training)
 
     def batch() -> TrainingBatch:
-        rows = [Row() for _ in range(_ROWS)]
+        rows = [Row() for _ in range(batch_rows)]
         for row in rows:
             row.append(random.integers(config.vocabulary, size=config.context).tolist(), scored=True)
-        scored = np.tile(np.arange(config.context) > 0, (_ROWS, 1))
-        return TrainingBatch(collate(rows, config.context, {}), scored, np.zeros(_ROWS, np.int32))
+        scored = np.tile(np.arange(config.context) > 0, (batch_rows, 1))
+        return TrainingBatch(collate(rows, config.context, {}), scored, np.zeros(batch_rows, np.int32))
 
-    batches, numbers = [batch() for _ in range(_BATCHES)], itertools.count(1)
+    batches, numbers = [batch() for _ in range(count)], itertools.count(1)
     seconds = timing.seconds(lambda: (trainer.step(next(numbers), *batches), trainer.state), 2, 1)
     attention = 12 * config.layers * config.heads * config.head_size * config.context
-    rate = (6 * count_parameters(config) + attention) * _BATCHES * _ROWS * config.context / seconds / 1e12
+    rate = (6 * count_parameters(config) + attention) * _UPDATE_ROWS * config.context / seconds / 1e12
     limits = {"bfloat16 matrix rate": timing.matrix_rate("bfloat16") / 1e3}
     if peak := _PEAKS.get(jax.devices()[0].device_kind):
         limits["the datasheet's peak"] = peak
-    return [
-        timing.row("training 1b, 2,048 tokens a row", rate, "TFLOP/s", *limit) for limit in limits.items()
-    ]
+    name = f"training 1b, {batch_rows} rows of 2,048 tokens a batch"
+    return [timing.row(name, rate, "TFLOP/s", *limit) for limit in limits.items()]
